@@ -13,6 +13,7 @@ pub mod parts;
 pub mod ranks;
 pub mod record;
 pub mod report;
+pub mod secrets;
 pub mod tuple;
 pub mod version;
 
