@@ -40,6 +40,39 @@ fn the_matrix_is_in_version_order_and_gives_verdicts() {
 }
 
 #[test]
+fn a_step_that_differs_from_its_job_s_earlier_ones_is_a_witness_and_a_loop_is_one() {
+    let server = Server::start();
+    let first = json!({"nodes": "cn01", "tasks": 1, "program": "a", "partition": "p"});
+    for (cluster, change, filter) in [
+        ("size", json!({"nodes": "cn[01-02]"}), "min_nodes=2"),
+        ("tasks", json!({"tasks": 8}), "min_tasks_per_node=8"),
+        ("program", json!({"program": "b"}), "program=b"),
+        ("partition", json!({"partition": "q"}), "partition=q"),
+    ] {
+        for (job, verdict) in [(1, "too_few"), (2, "too_few"), (3, "works")] {
+            let step = |number: usize| {
+                let mut report = launch(format!("{job}.{number}"), first.clone());
+                report["cluster"] = json!(cluster);
+                report["job"] = json!(job.to_string());
+                report["submission"] = json!(job.to_string());
+                for (key, value) in change.as_object().unwrap().iter().filter(|_| number > 0) {
+                    report[key] = value.clone();
+                }
+                report
+            };
+            server.push(&(0..=10).map(step).collect::<Vec<_>>());
+            let query = format!("matrix?rows=cluster&columns=size&cluster={cluster}&{filter}");
+            let cell = &server.get(&query)["cells"][0];
+            assert_eq!(
+                json!([cell["launches"], cell["verdict"]]),
+                json!([job * 10, verdict]),
+                "{filter}"
+            );
+        }
+    }
+}
+
+#[test]
 fn a_bad_link_outranks_the_partners_of_a_bad_node() {
     let server = Server::start();
     let mut reports = Vec::new();

@@ -59,7 +59,8 @@ impl Class {
         self.0 & PROBE != 0
     }
 
-    /// An earlier launch of the same submission went the same way on the same stack.
+    /// An earlier launch of the same submission went the same way, with the same stack, size and
+    /// program.
     pub fn repeats_stack(self) -> bool {
         self.0 & REPEATS_STACK != 0
     }

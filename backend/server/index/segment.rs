@@ -30,6 +30,12 @@ pub struct Row<'a> {
     pub labels: [&'a str; Label::ALL.len()],
 }
 
+impl Row<'_> {
+    fn size(&self) -> u32 {
+        self.runs.iter().map(|run| run.end - run.start).sum()
+    }
+}
+
 #[derive(Clone)]
 pub struct Segment {
     pub times: Vec<i64>,
@@ -60,13 +66,8 @@ impl Segment {
         Self {
             times: column(rows, |row| row.time),
             stacks: column(rows, |row| row.stack),
-            classes: classes_with_repeats(
-                rows,
-                &allocations,
-                &labels[Label::Submission as usize],
-                &labels[Label::User as usize],
-            ),
-            sizes: column(rows, |row| row.runs.iter().map(|run| run.end - run.start).sum()),
+            classes: classes_with_repeats(rows, &allocations, &labels),
+            sizes: column(rows, |row| row.size()),
             tasks: column(rows, |row| row.tasks.unwrap_or(ABSENT)),
             startup_ms: column(rows, |row| row.startup_ms.unwrap_or(ABSENT)),
             allocations,
@@ -132,10 +133,9 @@ impl Segment {
 fn classes_with_repeats<'a>(
     rows: &[Row<'a>],
     allocations: &Allocations,
-    submissions: &LabelColumn,
-    users: &LabelColumn,
+    labels: &[LabelColumn; Label::ALL.len()],
 ) -> Vec<Class> {
-    let has_others = users.values().count() > 1;
+    let has_others = labels[Label::User as usize].values().count() > 1;
     let mut floods: HashMap<_, (i64, u32)> = HashMap::default();
     let mut is_flood = |row: &Row<'a>| {
         let [user, signature] =
@@ -152,15 +152,21 @@ fn classes_with_repeats<'a>(
     };
     let mut on_stack = HashSet::with_capacity_and_hasher(rows.len(), Default::default());
     let mut on_nodes = HashSet::with_capacity_and_hasher(rows.len(), Default::default());
-    let codes = submissions.codes.iter().zip(&allocations.of_row);
-    let classes = rows.iter().zip(codes).map(|(row, (&submission, &allocation))| {
-        let outcome = row.class.outcome();
-        let known = outcome != Outcome::Unknown;
-        let result = (known, outcome.is_failure(), outcome.is_trouble(), row.class.observed());
-        let named = !row.labels[Label::Submission as usize].is_empty();
-        let on_stack = named && !on_stack.insert((submission, result, row.stack));
-        let on_nodes = named && !on_nodes.insert((submission, result, allocation));
-        row.class.with_repeats(on_stack || has_others && is_flood(row), on_nodes)
-    });
+    let classes =
+        rows.iter().zip(&allocations.of_row).enumerate().map(|(at, (row, &allocation))| {
+            let code = |label: Label| labels[label as usize].codes[at];
+            let submission = code(Label::Submission);
+            // A filter could select this launch without the earlier one, and would find no witness.
+            // Jobs and nodes are left out, since every task of an array has its own.
+            let details = [Label::Program, Label::Partition, Label::Source].map(code);
+            let setup = (row.stack, row.size(), row.tasks, details);
+            let outcome = row.class.outcome();
+            let known = outcome != Outcome::Unknown;
+            let result = (known, outcome.is_failure(), outcome.is_trouble(), row.class.observed());
+            let named = !row.labels[Label::Submission as usize].is_empty();
+            let on_stack = named && !on_stack.insert((submission, result, setup));
+            let on_nodes = named && !on_nodes.insert((submission, result, allocation));
+            row.class.with_repeats(on_stack || has_others && is_flood(row), on_nodes)
+        });
     classes.collect()
 }

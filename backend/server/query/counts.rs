@@ -93,7 +93,7 @@ impl Weights {
         Self::new(Observed::Communication, |_| 1)
     }
 
-    /// Evidence about a stack: the steps of one submission that go the same way count once.
+    /// Evidence about a stack: like steps of one submission that go the same way count once.
     pub fn stack_witnesses() -> Self {
         Self::new(
             Observed::Init,
