@@ -16,6 +16,7 @@ pub mod report;
 pub mod secrets;
 pub mod tuple;
 pub mod version;
+mod vocabulary;
 
 pub use hostlist::HostList;
 pub use report::{

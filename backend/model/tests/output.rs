@@ -56,7 +56,8 @@ fn the_application_s_lines_are_dropped_even_between_its_own_rules() {
 #[test]
 fn unknown_messages_are_kept_by_their_prefix_or_banner() {
     for text in [
-        "3: [n11:20417] something new\n".to_owned(),
+        "3: [n11:20417] pmix_client.c:7: something new\n".to_owned(),
+        "0.2s: job.exception type=exec MPI_Abort: Fatal error in PMPI_Init: new\n".to_owned(),
         "slurmstepd-n11: something new\n".to_owned(),
         "[1790000000.1] [n11:204 :0]  new.c:1  UCX  WARN  something new\n".to_owned(),
         "Fatal error in PMPI_Init: Other MPI error\nnew_step(12)....: something new\n".to_owned(),

@@ -2,12 +2,12 @@
 
 use std::collections::{HashSet, VecDeque};
 
-use super::redact::redact;
+use super::own_words::OwnWords;
 use crate::explain::{Catalogue, fingerprint, tone};
+use crate::output::banner;
 use crate::output::lines::Lines;
 use crate::output::messages::{Message, Messages};
 use crate::output::source::Source;
-use crate::output::{banner, label};
 
 /// Until this much is kept, so is every repeat: each names another node.
 const ROOM_FOR_REPEATS: usize = 12 * 1024;
@@ -25,9 +25,14 @@ pub struct StackMessages {
 }
 
 impl StackMessages {
-    /// Also keeps the lines that begin with a prefix from the site's signature files.
+    /// Also keeps the lines that begin with a prefix from the site's signature files, and the
+    /// words of its signatures.
     pub fn for_site(catalogue: &Catalogue) -> Self {
-        Self { messages: Messages::new(catalogue.site_prefixes()), ..Self::default() }
+        Self {
+            lines: Lines::default(),
+            messages: Messages::new(catalogue.site_prefixes()),
+            kept: Kept { own_words: OwnWords::new(catalogue), ..Kept::default() },
+        }
     }
 
     pub fn push(&mut self, bytes: &[u8]) {
@@ -53,12 +58,14 @@ impl StackMessages {
 struct Held {
     line_number: usize,
     lines: String,
-    /// Whether it is a banner, and if so whether it had both rules.
-    framed: Option<bool>,
+    source: Source,
+    /// A banner that has both its rules.
+    framed: bool,
 }
 
 #[derive(Clone, Debug, Default)]
 struct Kept {
+    own_words: OwnWords,
     start: Vec<Held>,
     start_bytes: usize,
     kinds: HashSet<u64>,
@@ -76,10 +83,15 @@ impl Kept {
     }
 
     fn keep(&mut self, message: &Message, source: Source) {
+        // Now and not at the end, so that an application's log takes up none of the room.
+        if self.own_words.is_imitation(source, message.own_text()) {
+            return;
+        }
         let held = Held {
             line_number: *message.span.start(),
             lines: message.own_text().to_owned(),
-            framed: source.is_banner().then_some(message.framed),
+            source,
+            framed: message.framed,
         };
         // Debug logs and backtraces have endless kinds, which would crowd out a late error.
         let is_new_kind = self.start_bytes < ROOM_FOR_KINDS
@@ -105,7 +117,8 @@ impl Kept {
     fn into_text(mut self) -> String {
         self.start.extend(self.ending);
         self.start.sort_by_key(|held| held.line_number);
-        let mut text: String = self.start.iter().map(Held::publishable).collect();
+        let mut text: String =
+            self.start.iter().map(|held| held.publishable(&self.own_words)).collect();
         if self.left_out > 0 {
             text += &format!("[{} more messages left out]\n", self.left_out);
         }
@@ -115,14 +128,14 @@ impl Kept {
 
 impl Held {
     fn size(&self) -> usize {
-        self.lines.len() + if self.framed.is_some() { 2 * (banner::USUAL_WIDTH + 1) } else { 1 }
+        self.lines.len() + if self.source.is_banner() { 2 * (banner::USUAL_WIDTH + 1) } else { 1 }
     }
 
-    fn publishable(&self) -> String {
-        let Some(framed) = self.framed else { return redact(&self.lines) + "\n" };
-        // The rules carry no rank label, so the lines between them may not either.
-        let bodies = banner::own_lines(&self.lines, framed).map(|line| label::split(line).body);
-        let lines: String = bodies.map(|body| redact(body) + "\n").collect();
+    fn publishable(&self, own_words: &OwnWords) -> String {
+        if !self.source.is_banner() {
+            return own_words.line(self.source, &self.lines) + "\n";
+        }
+        let lines = own_words.banner(self.source, &self.lines, self.framed);
         format!("{0}\n{lines}{0}\n", "-".repeat(banner::USUAL_WIDTH))
     }
 }

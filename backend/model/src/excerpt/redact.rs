@@ -1,5 +1,7 @@
 //! Takes out of a stack message what it echoes of the user's: arguments, variables and secrets.
 
+use crate::secrets::is_secret_name;
+
 const HIDDEN: &str = "[hidden]";
 
 /// After these comes a command line, an environment or PMI's data, to the end of the line.
@@ -35,8 +37,6 @@ const PROGRAMS: [(&str, &str); 6] = [
     ("application: ", "\n"),
     ("app: ", "\n"),
 ];
-const SECRET_WORDS: [&str; 9] =
-    ["key", "token", "secret", "passw", "cred", "auth", "jwt", "cookie", "precondition_transports"];
 /// Variables whose values a message may show, unless the name marks a secret.
 const STACK_VARIABLES: [&str; 19] = [
     "OMPI_", "OPAL_", "PMIX_", "PMI_", "PRTE_", "UCX_", "UCC_", "I_MPI_", "FI_", "PSM", "MPICH_",
@@ -46,14 +46,14 @@ const STACK_VARIABLES: [&str; 19] = [
 pub(crate) fn redact(line: &str) -> String {
     let line = without_arguments(line);
     let mut redacted = String::with_capacity(line.len());
-    let mut value_follows = false;
+    let mut previous = "";
     for piece in line.split_inclusive([' ', '\t']) {
         let word = piece.trim_ascii_end();
         if word.is_empty() {
             redacted.push_str(piece);
             continue;
         }
-        match if value_follows { Some(0) } else { private_from(word) } {
+        match if is_secret_value(previous, word) { Some(0) } else { private_from(word) } {
             // A quoted value can hold spaces, so nothing after it is safe.
             Some(at) if word[at..].starts_with(['"', '\'']) => {
                 return redacted + &word[..at] + HIDDEN;
@@ -61,7 +61,7 @@ pub(crate) fn redact(line: &str) -> String {
             Some(at) => redacted.extend([&word[..at], HIDDEN, &piece[word.len()..]]),
             None => redacted.push_str(piece),
         }
-        value_follows = announces_secret(word);
+        previous = word;
     }
     redacted
 }
@@ -110,20 +110,19 @@ fn private_from(word: &str) -> Option<usize> {
         let name = word[..at - 1].rsplit(|c| !is_in_name(c)).next().unwrap_or_default();
         let is_variable = name.len() > 3 && !name.contains(|c: char| c.is_ascii_lowercase());
         let is_foreign = is_variable && !STACK_VARIABLES.iter().any(|it| name.starts_with(it));
-        at < word.len() && (is_secret(name) || is_foreign)
+        at < word.len() && (is_secret_name(name.as_bytes()) || is_foreign)
     })
 }
 
-/// `--api-key`, `token:` or `Bearer`. Prose such as "Host key verification" is none of them.
-fn announces_secret(word: &str) -> bool {
-    let lower = word.to_ascii_lowercase();
-    lower.starts_with('-') && !lower.contains('=') && is_secret(&lower)
-        || ["token:", "key:", "password:", "secret:"].iter().any(|it| lower.ends_with(it))
-        || lower.ends_with("precondition_transports")
-        || lower == "bearer"
-}
-
-fn is_secret(name: &str) -> bool {
-    let name = name.to_ascii_lowercase();
-    SECRET_WORDS.iter().any(|word| name.contains(word))
+/// Whether a word is the value after `--api-key`, `token:` or `Bearer`. Prose such as "Host key
+/// verification" is not, and nor is what follows a function's name, as in `auth_g_create failed`.
+fn is_secret_value(previous: &str, word: &str) -> bool {
+    let is_option = previous.starts_with('-') && !previous.contains('=');
+    let is_parameter = previous.contains('_') && word.contains(|c: char| c.is_ascii_digit());
+    let name = match previous.strip_suffix(':') {
+        Some(field) => field.rsplit(|c: char| !c.is_ascii_alphabetic()).next(),
+        None => (is_option || is_parameter && !previous.contains('=')).then_some(previous),
+    };
+    name.is_some_and(|name| is_secret_name(name.as_bytes()))
+        || previous.eq_ignore_ascii_case("bearer")
 }

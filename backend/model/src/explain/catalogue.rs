@@ -113,6 +113,13 @@ impl Catalogue {
         &self.site_prefixes
     }
 
+    /// The site's patterns and examples, whose words count as the stack's.
+    pub(crate) fn site_wording(&self) -> impl Iterator<Item = &str> {
+        self.site.signatures().iter().flat_map(|signature| {
+            signature.patterns.iter().map(Pattern::text).chain([signature.example.as_str()])
+        })
+    }
+
     pub(crate) fn find(&self, source: Option<Source>, text: &str) -> Option<&Signature> {
         self.site.find(source, text, |_, _| true).or_else(|| {
             BUILT_IN_SHELF.find(source, text, |signature, pattern| {

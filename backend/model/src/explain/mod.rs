@@ -3,9 +3,9 @@
 mod catalogue;
 mod evidence;
 pub(crate) mod fingerprint;
-mod hosts;
+pub(crate) mod hosts;
 mod judge;
-mod pattern;
+pub(crate) mod pattern;
 mod shelf;
 mod signature;
 pub(crate) mod tone;

@@ -39,6 +39,10 @@ impl TryFrom<String> for Pattern {
 }
 
 impl Pattern {
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
     /// Text that every matching message holds.
     pub fn key(&self) -> &[u8] {
         let longest = self.text.split('*').max_by_key(|piece| piece.len()).unwrap_or_default();

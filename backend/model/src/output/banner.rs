@@ -125,7 +125,7 @@ pub(crate) fn own_lines(lines: &str, framed: bool) -> impl Iterator<Item = &str>
 }
 
 /// `Local host` in `Local host: cn04`.
-fn field_name(text: &str) -> Option<&str> {
+pub(crate) fn field_name(text: &str) -> Option<&str> {
     let name = text.split_once(':')?.0.trim();
     let is_label = name.starts_with(|c: char| c.is_ascii_uppercase() || c == '#')
         || ["node", "host", "hostfile", "my node", "target node"].contains(&name);

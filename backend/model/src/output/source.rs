@@ -1,5 +1,5 @@
 //! Which part of the launch stack wrote a line. Whatever is not recognised here is the
-//! application's, and never leaves the node.
+//! application's. What is recognised may still be an application's imitation.
 
 use std::collections::BTreeMap;
 use std::sync::LazyLock;
@@ -7,6 +7,7 @@ use std::sync::LazyLock;
 use serde::Deserialize;
 
 use super::prefixes::Prefixes;
+use crate::vocabulary;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -60,7 +61,7 @@ static PREFIXES: LazyLock<Prefixes> = LazyLock::new(|| {
     }))
 });
 
-const LAUNCH_PROGRAMS: [&str; 11] = [
+pub(crate) const LAUNCH_PROGRAMS: [&str; 11] = [
     "orted",
     "prted",
     "prte",
@@ -79,6 +80,7 @@ const LAUNCH_PROGRAMS: [&str; 11] = [
 pub(crate) fn of(text: &str, in_error_stack: bool) -> Option<Source> {
     PREFIXES.find(text).or_else(|| match text.as_bytes().first()? {
         b'[' => after_brackets(text),
+        b'0'..=b'9' if is_mpich_through_flux(text) => Some(Source::Mpich),
         b'0'..=b'9' => is_ucx_frame(text).then_some(Source::Backtrace),
         b'/' if is_mpich_frame(text) => Some(Source::Backtrace),
         _ => after_first_word(text, in_error_stack),
@@ -94,6 +96,17 @@ pub(crate) fn host_of(text: &str) -> Option<&str> {
     let host = inside.split_once('@').map(|(_, host)| host);
     let host = host.or_else(|| Some(inside.split_once(':')?.0).filter(|&host| host != "proxy"));
     host.or_else(|| rest.starts_with("[[").then_some(inside)).filter(|host| is_host(host))
+}
+
+/// The rest of a line that only `[host:pid]` marks as Open MPI's. Applications log like that too.
+pub(crate) fn after_bare_prefix(text: &str) -> Option<&str> {
+    let (inside, rest) = text.strip_prefix('[')?.split_once(']')?;
+    let rest = rest.trim_ascii_start();
+    let file = rest.split([' ', ':']).next()?;
+    let is_firm = PREFIXES.find(rest).is_some()
+        || rest.starts_with("[[") && is_process_name(rest)
+        || file.ends_with(".c") && file.contains('_') && vocabulary::knows_all(file);
+    (is_number(inside.split_once(':')?.1) && !is_firm).then_some(rest)
 }
 
 pub(crate) fn is_host(word: &str) -> bool {
@@ -155,7 +168,7 @@ fn is_numbered_host(word: &str) -> bool {
         && !FILES.iter().any(|ending| word.ends_with(ending))
 }
 
-fn has_open_mpi_words(text: &str) -> bool {
+pub(crate) fn has_open_mpi_words(text: &str) -> bool {
     const WORDS: [&str; 24] = [
         "*** ",
         "[[",
@@ -199,6 +212,12 @@ fn is_mpich_frame(text: &str) -> bool {
     text.ends_with(']')
         && text.contains(") [0x")
         && (text.contains("/libmpi") || text.contains("MPI_Init"))
+}
+
+/// `0.160s: job.exception type=exec severity=0 MPI_Abort: Fatal error in PMPI_Init: ...`.
+fn is_mpich_through_flux(text: &str) -> bool {
+    let event = text.trim_start_matches(|c: char| c.is_ascii_digit() || c == '.');
+    event.starts_with("s: job.exception ") && event.contains(" MPI_Abort: Fatal error in ")
 }
 
 /// Since 24.05 slurmstepd can write `[2026-04-18T16:57:03.120] error: ...` without its name.
