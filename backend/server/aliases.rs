@@ -8,7 +8,7 @@
 use std::sync::{Arc, PoisonError, RwLock};
 
 use foldhash::HashMap;
-use launchwatch_model::Report;
+use launchwatch_model::{Report, names};
 use sqlx::PgPool;
 
 use crate::Result;
@@ -81,7 +81,7 @@ impl Aliases {
                 let Report { output, launcher_args, program, settings, .. } = report;
                 let texts = [output, launcher_args, program].into_iter().flatten();
                 for text in texts.chain(settings.values_mut()) {
-                    *text = replace_word(text, &from, &to);
+                    *text = names::rename(text, &from, &to);
                 }
                 report.user = Some(to);
             }
@@ -148,17 +148,4 @@ const ALIAS_BYTES: usize = PREFIX.len() + 2 * RANDOM_BYTES;
 pub fn is_alias(word: &str) -> bool {
     let is_hex = |rest: &str| rest.bytes().all(|byte| byte.is_ascii_hexdigit());
     word.len() == ALIAS_BYTES && word.strip_prefix(PREFIX).is_some_and(is_hex)
-}
-
-/// `al` is replaced in `/home/al/run` and in `al_job`, but not in `fatal`.
-pub fn replace_word(text: &str, word: &str, with: &str) -> String {
-    let (mut replaced, mut copied) = (String::new(), 0);
-    for (at, _) in text.match_indices(word) {
-        let (before, after) = (&text[..at], &text[at + word.len()..]);
-        if !before.ends_with(char::is_alphanumeric) && !after.starts_with(char::is_alphanumeric) {
-            replaced.extend([&text[copied..at], with]);
-            copied = at + word.len();
-        }
-    }
-    replaced + &text[copied..]
 }

@@ -52,7 +52,14 @@ fn viewers_see_aliases_and_administrators_names() {
     assert_eq!(server.get("summary?user=rosalind")["launches"], 2);
     assert_eq!(server.get("launches/alpha/before"), original);
 
+    let output = "srun: error: cannot link /u/dev/a to /dev/shm/b";
+    server.push(&[launch("dev", json!({"user": "dev", "outcome": "failed", "output": output}))]);
+    let seen = as_viewer(&server, "launches/alpha/dev");
+    let hidden = output.replace("/u/dev", &format!("/u/{}", seen["user"].as_str().unwrap()));
+    assert_eq!(seen["output"], hidden);
+
     restart(&mut server, "");
+    assert_eq!(as_viewer(&server, "launches/alpha/dev")["output"], output);
     assert_eq!(as_viewer(&server, "launches/alpha/before"), original);
     assert_eq!(as_viewer(&server, "summary?user=rosalind")["launches"], 2);
 }

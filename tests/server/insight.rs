@@ -190,9 +190,11 @@ fn a_bug_report_keeps_the_facts_and_names_nobody() {
         [mpiexec@gateway] connect(dest_addr=198.51.100.7:41007) via oak77-ib0 and 2001:db8::17\n\
         ssh: Could not resolve hostname bastion: from fe80::1%ib0 to db.corp.example.com\n\
         Local host: walnut at 16:57:03, port 0c:42:a1:00:11:22, /home/grace/lib/libmpi.so.40.30.1\n\
+        no /global/homes/l/lwei/a for linus, nor /work2/09999/okafor/a, /dev/shm/b, /u/dev\n\
         ``` fatal: UCX 1.16.0 in bfrop_base_unpack.c, std::bad_alloc";
     server.push(&[
         launch("other", json!({"nodes": "oak[76-77]", "user": "linus", "program": "/u/linus/x"})),
+        launch("third", json!({"nodes": "oak76", "user": "dev"})),
         launch("bad", json!({
             "nodes": "oak[04-05]", "outcome": "hung", "user": "ada", "output": output,
             "launcher": "mpirun", "launcher_args": "-H left:4,right:4 --hostfile /data/ada/hosts",
@@ -203,7 +205,7 @@ fn a_bug_report_keeps_the_facts_and_names_nobody() {
     ]);
     let report = server.fetch("/api/v1/launches/alpha/bad/bug-report").text;
     let private = "oak OAK ada linus grace alpha example gateway bastion walnut left right \
-                   198.51 db8 fe80 a1:00";
+                   198.51 db8 fe80 a1:00 lwei okafor /u/dev";
     for word in private.split(' ') {
         assert!(!report.contains(word), "{word} is in:\n{report}");
     }
@@ -215,6 +217,8 @@ fn a_bug_report_keeps_the_facts_and_names_nobody() {
         "[node1:2041] [[71,0],1] selected pml ob1, but peer on node2",
         "srun: error: node[1-3]: tasks 0-3",
         "at 16:57:03",
+        "/tmp/ompi.node1.1000/",
+        "/dev/shm/b",
         "libmpi.so.40.30.1",
         "fatal: UCX 1.16.0 in bfrop_base_unpack.c, std::bad_alloc\n````\n",
     ] {

@@ -8,6 +8,7 @@ pub mod hostlist;
 pub mod judge;
 pub mod known_issues;
 pub mod links;
+pub mod names;
 pub mod output;
 pub mod parts;
 pub mod ranks;

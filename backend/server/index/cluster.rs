@@ -37,6 +37,11 @@ impl Cluster {
         &self.stacks.stacks
     }
 
+    /// Everyone who launched anything, some of them many times.
+    pub fn users(&self) -> impl Iterator<Item = &str> {
+        self.segments.iter().flat_map(|segment| segment.label(Label::User).values())
+    }
+
     /// Adds launches, replacing earlier revisions wherever in time those were. Gives the number of
     /// rows in the segments that it rebuilt.
     pub(super) fn apply(

@@ -9,7 +9,7 @@ use serde_json::json;
 
 use crate::support::alerting::{RULE, each};
 use crate::support::receiver::{Receiver, SECRET_PATH};
-use crate::support::{PROGRAM, Server};
+use crate::support::{PROGRAM, Server, launch};
 
 const KEY: [u8; 32] = [7; 32];
 
@@ -86,11 +86,14 @@ fn messages_are_routed_name_nobody_and_keep_users_text_as_text() {
         ]
         .concat(),
     );
-    let error = "slurmstepd: error: execve(): /home/bob/ann/<!channel>&[a](b): Permission denied";
+    let error = "slurmstepd: error: execve(): /home/bob/ann/<!channel>&[a](b): Permission denied \
+                 /global/homes/l/lwei/a /u/dev /dev/shm/b";
+    server
+        .push(&[launch("dev", json!({"user": "dev"})), launch("error", json!({"user": "error"}))]);
     server.push_steps(0..2, json!({"outcome": "failed", "output": error}));
     let told = each(&server.alert_in("firing", "")["deliveries"], "channel");
     assert_eq!(told, json!(["hook", "named", "slack", "teams"]));
-    let masked = error.replace("bob/ann", "USER/USER");
+    let masked = error.replace("bob/ann", "USER/USER").replace("lwei/a /u/dev", "NAME/a /u/USER");
 
     let body = hook.request(0).json;
     assert_eq!(body["link"], "https://hpc.example/watch/alerts/1");

@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 
 use foldhash::HashMap;
 use launchwatch_model::hostlist::short_name;
+use launchwatch_model::names::{Hidden, Users};
 use launchwatch_model::{HostList, Report};
 use regex::{Captures, Regex};
 
@@ -27,9 +28,6 @@ static HOST_CUES: LazyLock<Regex> = LazyLock::new(|| {
         | (?:^|\s) (?:--?hosts?|(?-i:-H)|-w|--nodelist|--exclude) [\s=] ([a-z][\w.,:-]*)"#,
     )
 });
-static USER_CUES: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r"/(?:home\w*|users?|Users|scratch)/([\w.-]+)|\buser(?:name)?[=:] ?([\w.-]+)")
-});
 static HOST_LIST: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"\b[A-Za-z][\w-]*(?:\[[\d,-]+\][\w-]*)+"));
 static WITH_COLONS: LazyLock<Regex> =
@@ -46,20 +44,28 @@ enum Kind {
     Node,
     Host,
     User,
+    Name,
     Address,
     Cluster,
 }
 
-pub struct Anonymous {
-    /// In lower case.
+pub struct Anonymous<'a> {
+    users: &'a Users<'a>,
+    /// The hosts and the cluster, in lower case.
     private: HashMap<String, Kind>,
     stand_ins: HashMap<String, String>,
     counts: HashMap<Kind, usize>,
 }
 
-impl Anonymous {
-    pub fn new(launch: &Report, similar: Option<&Report>, cluster_nodes: &HostList) -> Self {
+impl<'a> Anonymous<'a> {
+    pub fn new(
+        launch: &Report,
+        similar: Option<&Report>,
+        cluster_nodes: &HostList,
+        users: &'a Users,
+    ) -> Self {
         let mut names = Self {
+            users,
             private: HashMap::default(),
             stand_ins: HashMap::default(),
             counts: HashMap::default(),
@@ -70,8 +76,10 @@ impl Anonymous {
         // The launch's own nodes are numbered first, and in order.
         names.hide_list(&launch.nodes);
         names.learn(&launch.cluster, Kind::Cluster);
+        if let Some(user) = &launch.user {
+            names.stand_in(user, Kind::User);
+        }
         for report in [launch].into_iter().chain(similar) {
-            names.learn(report.user.as_deref().unwrap_or_default(), Kind::User);
             let texts = [&report.output, &report.launcher_args, &report.program];
             let texts = texts.into_iter().flatten().chain(report.settings.values());
             for text in texts.chain(report.builds.values()) {
@@ -90,13 +98,11 @@ impl Anonymous {
     }
 
     fn learn_from(&mut self, text: &str) {
-        for (cues, kind) in [(&USER_CUES, Kind::User), (&HOST_CUES, Kind::Host)] {
-            for found in cues.captures_iter(text) {
-                let names = found.iter().skip(1).flatten().flat_map(|it| it.as_str().split(','));
-                // A host may be given with its slots, as in `-H left:4`.
-                for name in names.filter_map(|name| name.split(':').next()) {
-                    self.learn(name.trim_end_matches('.'), kind);
-                }
+        for found in HOST_CUES.captures_iter(text) {
+            let names = found.iter().skip(1).flatten().flat_map(|it| it.as_str().split(','));
+            // A host may be given with its slots, as in `-H left:4`.
+            for name in names.filter_map(|name| name.split(':').next()) {
+                self.learn(name.trim_end_matches('.'), Kind::Host);
             }
         }
     }
@@ -109,6 +115,7 @@ impl Anonymous {
                 Kind::Node => format!("node{number}"),
                 Kind::Host => format!("host{number}"),
                 Kind::User => format!("user{number}"),
+                Kind::Name => format!("name{number}"),
                 Kind::Address => format!("address{number}"),
                 Kind::Cluster => "cluster".into(),
             }
@@ -123,6 +130,16 @@ impl Anonymous {
     }
 
     pub fn hide(&mut self, text: &str) -> String {
+        let text = self.users.hide(text, |name, hidden| match hidden {
+            // A host in a path gets the stand-in that it has elsewhere.
+            _ if self.private.contains_key(&name.to_lowercase()) => name.to_owned(),
+            Hidden::User => self.stand_in(name, Kind::User),
+            Hidden::Name => self.stand_in(name, Kind::Name),
+        });
+        self.hide_hosts(&text)
+    }
+
+    fn hide_hosts(&mut self, text: &str) -> String {
         let mut hidden = String::new();
         let mut rest = 0;
         for list in HOST_LIST.find_iter(text) {

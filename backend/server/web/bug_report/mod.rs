@@ -5,6 +5,7 @@ mod anonymous;
 use std::fmt::Write;
 
 use launchwatch_model::explain::Catalogue;
+use launchwatch_model::names::Users;
 use launchwatch_model::{HostList, Outcome, Report};
 
 use super::wording;
@@ -18,9 +19,12 @@ pub async fn write(app: &App, launch: Report) -> Result<String> {
     let (snapshot, catalogue) = (app.index.current().await?, app.catalogue.clone());
     let similar = app.similar(snapshot.clone(), &launch).await?;
     compute(move || {
-        let nodes =
-            snapshot.clusters.get(&launch.cluster).map_or(&launch.nodes, |it| it.nodes.nodes());
-        Ok(markdown(&launch, similar.as_ref(), nodes, &catalogue).map_err(anyhow::Error::from)?)
+        let cluster = snapshot.clusters.get(&launch.cluster);
+        let nodes = cluster.map_or(&launch.nodes, |cluster| cluster.nodes.nodes());
+        let others = cluster.into_iter().flat_map(|cluster| cluster.users());
+        let users = Users::new(others.chain(launch.user.as_deref()));
+        let text = markdown(&launch, similar.as_ref(), nodes, &users, &catalogue);
+        Ok(text.map_err(anyhow::Error::from)?)
     })
     .await
 }
@@ -30,9 +34,10 @@ fn markdown(
     launch: &Report,
     similar: Option<&Similar>,
     cluster_nodes: &HostList,
+    users: &Users,
     catalogue: &Catalogue,
 ) -> Result<String, std::fmt::Error> {
-    let mut names = Anonymous::new(launch, similar.map(|it| &it.launch), cluster_nodes);
+    let mut names = Anonymous::new(launch, similar.map(|it| &it.launch), cluster_nodes, users);
     let outcome = launch.outcome.unwrap_or(Outcome::Unknown);
     let known = launch.signature.as_deref().and_then(|id| catalogue.signature(id));
     let size = wording::node_count(&launch.nodes);
@@ -88,7 +93,10 @@ fn markdown(
         format!("{}: {there} (here: {here})", difference.key)
     });
     block(&mut text, "The most similar launch that worked had", lines)?;
-    writeln!(text, "\nUser names, host names and addresses were replaced.")?;
+    writeln!(
+        text,
+        "\nUser names, host names, addresses and private parts of paths were replaced."
+    )?;
     Ok(text)
 }
 
