@@ -10,10 +10,11 @@ use launchwatch_model::explain::{Catalogue, Ending};
 const FAILED: Ending = Ending { exit_code: Some(1), timed_out: false };
 const PIPE_BYTES: usize = 64 * 1024;
 
-const STREAMS: [(&str, &str); 4] = [
+const STREAMS: [(&str, &str); 5] = [
     ("log lines", "Step 1200: time = 0.125000, residual = 1.2e-07, iterations 14, wall 12.3 s\n"),
     ("labelled lines", "12: [2026-04-18 16:57:03] INFO solver converged after 14 iterations\n"),
     ("two-byte lines", "y\n"),
+    ("imitations", "[n11:20417] Step 1200: time = 0.125000, residual = 1.2e-07, iterations 14\n"),
     ("stack messages", "[1790000000.1] [n11:20417:0]  sock.c:325  UCX  ERROR connect() failed\n"),
 ];
 
