@@ -66,7 +66,7 @@ fn banner(lines: &str) -> String {
 
 #[test]
 fn a_line_with_only_a_host_and_a_process_id_is_wholly_the_stack_s_or_dropped() {
-    for said in ["patient 4711 has a glioma", "error: Okafor failed", "epoch 3 loss 0.53", "4711"] {
+    for said in ["patient 4711 has a glioma", "error: Okafor failed", "compiled epoch 3", "4711"] {
         assert_eq!(kept(&format!("[cn01:12345] {said}\n")), "");
     }
     let own = "[cn01:12345] Local abort before MPI_INIT completed\n";

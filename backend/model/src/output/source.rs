@@ -169,7 +169,7 @@ fn is_numbered_host(word: &str) -> bool {
 }
 
 pub(crate) fn has_open_mpi_words(text: &str) -> bool {
-    const WORDS: [&str; 24] = [
+    const WORDS: [&str; 25] = [
         "*** ",
         "[[",
         "MPI_",
@@ -182,7 +182,8 @@ pub(crate) fn has_open_mpi_words(text: &str) -> bool {
         "orte_",
         "PRTE",
         "prte_",
-        "ompi",
+        "ompi_",
+        "ompi/",
         "mca_",
         "mca:",
         "MCA ",
