@@ -157,3 +157,13 @@ fn a_launch_that_starts_nothing_is_explained_from_its_messages() {
     let (refused, _) = lab.launch("$run srun -p absent -w cn01 ./hello");
     assert_has(&refused, json!({"outcome": "failed", "stage": "allocation", "nodes": ""}));
 }
+
+#[test]
+fn a_node_that_fails_under_a_launch_is_no_cancel() {
+    let lab = Cluster::start(2);
+    let launch = lab.begin("head", "exec $run srun --mpi=pmix -N2 ./hello sleep 100");
+    lab.wait_for(json!({"outcome": "ok"}));
+    lab.as_root("head", "scontrol update NodeName=cn02 State=DOWN Reason=test");
+    launch.finish();
+    assert_has(&lab.latest(), json!({"outcome": "app_error", "signature": "slurm-node-failure"}));
+}

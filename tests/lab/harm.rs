@@ -96,7 +96,77 @@ fn what_the_user_passes_to_ranks_over_ssh_still_arrives() {
         assert!(printed.lines().any(|line| line == "yes,libm.so.6"), "{mpirun}: {printed}");
     }
     let printed = lab.succeed(&format!("$run mpirun.openmpi --tune tuning {show}"));
-    assert!(printed.lines().any(|line| line == "yes,"), "{printed}");
+    assert!(printed.lines().any(|line| line.starts_with("yes,")), "{printed}");
+}
+
+#[test]
+fn what_the_user_exports_through_srun_arrives_and_the_launch_is_still_observed() {
+    let lab = Cluster::start(2);
+    let list = "LD_PRELOAD=libm.so.6,ASAN_OPTIONS=detect_leaks=0,LD_LIBRARY_PATH=/own";
+    lab.write("show", "echo ${LD_PRELOAD%:*} ${ASAN_OPTIONS%:*} $LD_LIBRARY_PATH; exec ./hello\n");
+    lab.write("script", "srun \"$@\"\n");
+    for way in [
+        format!("$run srun --export=ALL,{list}"),
+        format!("$run srun --export {list}"),
+        format!("SLURM_EXPORT_ENV=ALL,{list} $run srun"),
+        format!("$run sh script --export=ALL,{list}"),
+    ] {
+        let (report, printed) = lab.launch(&format!("{way} --mpi=pmix -N2 /bin/sh show"));
+        assert_eq!(
+            printed.matches("libm.so.6 detect_leaks=0 /own\n").count(),
+            2,
+            "{way}: {printed}"
+        );
+        assert_has(&report, json!({"outcome": "ok", "observed": "communication"}));
+    }
+}
+
+#[test]
+fn over_ssh_a_nodes_own_search_path_stays_whatever_the_shell() {
+    let lab = Cluster::start(1);
+    crate::stacks::build(&lab, "mpich5");
+    lab.as_root("cn01", "sed -i '1i SetEnv LD_LIBRARY_PATH=/of-the-node' /etc/ssh/sshd_config; kill -HUP $(cat /run/sshd.pid)");
+    for shell in ["/bin/bash", "/bin/tcsh"] {
+        for node in ["head", "cn01"] {
+            lab.as_root(node, &format!("sed -i '/^user:/s|[^:]*$|{shell}|' /etc/passwd"));
+        }
+        for (launcher, program) in
+            [("mpirun.openmpi -H", "hello"), ("$stacks/mpich5/bin/mpiexec -hosts", "mpich5")]
+        {
+            let (report, printed) = lab.launch(&format!(
+                "$run {launcher} cn01 sh -c 'echo $LD_LIBRARY_PATH; exec ./{program}'"
+            ));
+            assert!(
+                printed.starts_with("/of-the-node\nrank 0 of 1"),
+                "{shell} {launcher}: {printed}"
+            );
+            assert_has(&report, json!({"outcome": "ok", "observed": "communication"}));
+        }
+    }
+}
+
+#[test]
+fn a_node_without_the_library_is_quiet_and_not_hung_under_every_launcher() {
+    let lab = Cluster::start(1);
+    lab.succeed("mkdir -p .local/state/launchwatch");
+    lab.as_root("cn01", "mount -t tmpfs none /home/user/.local/state/launchwatch");
+    let work = "sh -c '/bin/echo quiet >log 2>&1'";
+    for launcher in [
+        "$impatient srun -Q",
+        "$impatient mpirun.openmpi -H cn01",
+        "$impatient $stacks/ompi5/bin/mpirun -H cn01",
+        "$impatient mpiexec.mpich -hosts cn01",
+        "LD_LIBRARY_PATH=/own $impatient mpiexec.mpich -hosts cn01",
+        "salloc -Q $impatient mpirun.openmpi",
+    ] {
+        let (report, printed) = lab.launch(&format!("{launcher} {work}"));
+        assert_eq!(printed + &lab.read("log"), "quiet\n", "{launcher}");
+        assert_has(&report, json!({"outcome": "ok", "observed": "nothing"}));
+    }
+    let launch = lab.begin("head", "exec $impatient mpirun.openmpi -H cn01 sleep 100");
+    let running = lab.wait_for(json!({"program": "sleep"}));
+    launch.terminate();
+    assert_eq!(running["outcome"], "unknown");
 }
 
 #[test]

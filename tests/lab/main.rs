@@ -10,6 +10,7 @@ mod harm;
 mod import;
 mod main_job;
 mod nodes;
+mod one_path;
 mod probes;
 mod rollout;
 mod site;

@@ -206,3 +206,19 @@ fn a_merged_launch_takes_the_place_of_its_imported_record() {
     eventually("one is left", || server.get("launches")["launches"].as_array().unwrap().len() == 1);
     assert_eq!(server.get("launches")["launches"][0]["id"], "step");
 }
+
+/// Each line holds what the released daemons sent of a real launch, and what the released server made of it.
+#[test]
+fn the_parts_of_released_daemons_give_the_launch_that_they_gave_then() {
+    let server = Server::start();
+    for line in include_str!("released_parts.ndjson").lines() {
+        let recorded: Value = serde_json::from_str(line).unwrap();
+        server.push(recorded["parts"].as_array().unwrap());
+        let (launch, id) =
+            (recorded["launch"].as_object().unwrap(), recorded["launch"]["id"].as_str().unwrap());
+        eventually(&format!("{id} is as it was"), || {
+            let now = server.fetch(&format!("/api/v1/launches/lab/{id}")).json();
+            launch.iter().all(|(field, value)| now[field] == *value)
+        });
+    }
+}

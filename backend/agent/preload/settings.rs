@@ -1,9 +1,12 @@
 //! Notes the settings of a launch whose launcher no agent has seen. The daemon sifts them again.
 
 use crate::marker::Markers;
+use crate::secrets::is_secret_name;
+use crate::shared::environment::{MARKERS, SETTINGS, environment, is_of_job, variable};
 use crate::shared::file::{File, assignments, joined};
-use crate::shared::tuning::{TUNING, fits, is_secret, is_secret_value, parameter_files};
-use crate::shared::{MARKERS, SETTINGS, environment, find, is_of_job, libraries, variable};
+use crate::shared::libraries;
+use crate::shared::text::fits;
+use crate::shared::tuning::{TUNING, parameter_files};
 
 const MAX_FILE_BYTES: usize = 16 * 1024;
 
@@ -13,8 +16,7 @@ fn wanted() -> Option<&'static [u8]> {
 }
 
 fn add(markers: &mut Markers, kind: &str, name: &[u8], value: &[u8]) {
-    let is_inside = |(name, secret)| is_secret_value(name, secret) && find(value, secret).is_some();
-    if !is_secret(name) && !environment().any(is_inside) {
+    if !is_secret_name(name) {
         markers.add(kind, &[name, value]);
     }
 }

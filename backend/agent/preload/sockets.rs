@@ -4,6 +4,7 @@ use core::ffi::{c_char, c_int, c_uint, c_void};
 use core::ptr;
 
 use crate::marker::Markers;
+use crate::shared::text::Text;
 use crate::sys;
 
 const AF_INET: u16 = 2;
@@ -66,7 +67,7 @@ unsafe fn address(socket_address: *const u8) -> Option<Address> {
 }
 
 fn add(markers: &mut Markers, kind: &str, address: Address) {
-    let mut text = crate::shared::Text::<48>::default();
+    let mut text = Text::<48>::default();
     text.print(format_args!("{}", core::net::Ipv6Addr::from(address).to_canonical()));
     markers.add(kind, &[text.bytes()]);
 }

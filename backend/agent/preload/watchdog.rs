@@ -6,10 +6,9 @@ use core::ptr;
 use core::sync::atomic::{AtomicU8, Ordering};
 
 use crate::marker::Markers;
-use crate::process::Task;
-use crate::shared::{MARKERS, variable};
 use crate::sockets::Survey;
 use crate::sys;
+use crate::task::Task;
 
 const UNSTARTED: u8 = 0;
 pub const IN_INIT: u8 = 1;
@@ -22,42 +21,33 @@ const LONGEST_PAUSE_MS: i64 = 10_000;
 const WATCH_CONNECTIONS_MS: i64 = 600_000;
 /// Oversleeping by this much means that the job was suspended.
 const SUSPENSION_MS: i64 = 2_000;
-const SIG_SETMASK: c_int = 2;
 
 static PHASE: AtomicU8 = AtomicU8::new(UNSTARTED);
 
-type SignalSet = [u64; 16];
 type Routine = extern "C" fn(*mut c_void) -> *mut c_void;
 
-unsafe extern "C" {
-    safe fn sigfillset(set: &mut SignalSet) -> c_int;
-    safe fn sigprocmask(how: c_int, set: &SignalSet, before: Option<&mut SignalSet>) -> c_int;
-}
-
 pub fn enter(phase: u8) {
-    if PHASE.fetch_max(phase, Ordering::Relaxed) == UNSTARTED && variable(MARKERS).is_some() {
+    if PHASE.fetch_max(phase, Ordering::Relaxed) == UNSTARTED && !Task::current().markers.is_empty()
+    {
         spawn();
     }
 }
 
 fn spawn() -> Option<()> {
     // Looked up late: before glibc 2.34, only programs that use threads have these.
-    let create = sys::symbol(sys::RTLD_DEFAULT, c"pthread_create")?;
-    let detach = sys::symbol(sys::RTLD_DEFAULT, c"pthread_detach")?;
-    let (mut all, mut before, mut thread) = ([0; 16], [0; 16], 0);
-    sigfillset(&mut all);
+    let create = sys::first("pthread_create")?;
+    let detach = sys::first("pthread_detach")?;
+    let mut thread = 0;
     // The thread inherits a full mask, so that it takes none of the program's signals.
-    sigprocmask(SIG_SETMASK, &all, Some(&mut before));
     // SAFETY: POSIX fixes both signatures.
-    unsafe {
+    sys::without_signals(|| unsafe {
         let create: unsafe extern "C" fn(&mut usize, usize, Routine, usize) -> c_int =
             transmute(create);
         let detach: unsafe extern "C" fn(usize) -> c_int = transmute(detach);
         if create(&mut thread, 0, watch, 0) == 0 {
             detach(thread);
         }
-    }
-    sigprocmask(SIG_SETMASK, &before, None);
+    });
     Some(())
 }
 

@@ -4,7 +4,7 @@ use core::ffi::{CStr, c_char};
 use core::{ptr, slice};
 
 use crate::shared::libraries::{Object, find_object};
-use crate::{hooks, sys};
+use crate::{mpi, sys};
 
 const PT_DYNAMIC: u32 = 2;
 const DT_STRTAB: usize = 5;
@@ -33,7 +33,7 @@ struct Symbol {
 
 /// Sets each weak reference that only this library satisfies back to null.
 pub fn hide_hooks() {
-    if sys::symbol(sys::RTLD_NEXT, c"MPI_Init").is_none() {
+    if sys::next("MPI_Init").is_none() {
         // SAFETY: the loader has checked and applied the tables that are read.
         find_object(|object| unsafe { hide_from(object) }.and(None::<()>));
     }
@@ -56,7 +56,12 @@ unsafe fn hide_from(object: &Object) -> Option<()> {
         for relocation in relocations.get(value(DT_RELACOUNT).unwrap_or(0)..)? {
             let symbol = &*symbols.add((relocation.info >> 32) as usize);
             let name = || CStr::from_ptr((names + symbol.name as usize) as *const c_char);
-            if symbol.info >> 4 == STB_WEAK && symbol.section == 0 && hooks::NAMES.contains(&name())
+            let is_only_ours = |hook: &mpi::Hook| {
+                hook.name.as_bytes() == name().to_bytes() && sys::next(hook.name).is_none()
+            };
+            if symbol.info >> 4 == STB_WEAK
+                && symbol.section == 0
+                && mpi::HOOKS.iter().any(is_only_ours)
             {
                 clear(object.base.wrapping_add(relocation.offset));
             }

@@ -10,7 +10,9 @@ use launchwatch_model::known_issues::KnownIssues;
 use launchwatch_model::report::MAX_LABEL_BYTES;
 use serde::{Deserialize, Deserializer};
 
-use crate::{read_text, scheduler, variable};
+use crate::schedulers;
+use crate::system::files::read_text;
+use crate::system::{user, variable};
 
 pub const SITE_FILE: &str = "/etc/launchwatch/agent.toml";
 
@@ -71,14 +73,8 @@ pub struct Rollout {
 
 impl Default for Rollout {
     fn default() -> Self {
-        let none = Vec::new;
-        Self {
-            partitions: none(),
-            users: none(),
-            except_users: none(),
-            percent: 100.0,
-            off_file: None,
-        }
+        let (partitions, users, except_users) = Default::default();
+        Self { partitions, users, except_users, percent: 100.0, off_file: None }
     }
 }
 
@@ -151,7 +147,7 @@ fn read_table(path: &Path) -> Result<toml::Table> {
     let anchor = |value: &mut toml::Value| {
         let given = value.as_str().unwrap_or_default();
         let home = variable("HOME").unwrap_or_default();
-        let given = given.replace("$USER", &scheduler::user().unwrap_or_default());
+        let given = given.replace("$USER", &user().unwrap_or_default());
         let path = given.strip_prefix("~/").map(|rest| Path::new(&home).join(rest));
         *value = path.unwrap_or_else(|| directory.join(given)).to_string_lossy().as_ref().into();
     };
@@ -160,7 +156,10 @@ fn read_table(path: &Path) -> Result<toml::Table> {
             ("signatures" | "known_issues", toml::Value::Array(paths)) => {
                 paths.iter_mut().for_each(anchor)
             }
-            ("token_file" | "ca_file" | "state_dir", value) => anchor(value),
+            ("token_file" | "ca_file" | "state_dir" | "slurmd_log", value) => anchor(value),
+            ("rollout", toml::Value::Table(keys)) => {
+                keys.get_mut("off_file").into_iter().for_each(anchor)
+            }
             _ => {}
         }
     }
@@ -193,9 +192,11 @@ impl Config {
     }
 
     fn with_environment(self) -> Self {
+        let token_file = variable("LAUNCHWATCH_TOKEN_FILE").map(PathBuf::from);
         Self {
             url: variable("LAUNCHWATCH_URL").or(self.url),
-            token: variable("LAUNCHWATCH_TOKEN").or(self.token),
+            token: variable("LAUNCHWATCH_TOKEN").or(self.token.filter(|_| token_file.is_none())),
+            token_file: token_file.or(self.token_file),
             cluster: variable("LAUNCHWATCH_CLUSTER").or(self.cluster),
             ca_file: variable("LAUNCHWATCH_CA_FILE").map(PathBuf::from).or(self.ca_file),
             state_dir: variable("LAUNCHWATCH_STATE_DIR").map(PathBuf::from).or(self.state_dir),
@@ -232,7 +233,7 @@ impl Config {
     }
 
     pub fn cluster(&self) -> String {
-        let name = self.cluster.clone().or_else(scheduler::cluster_name);
+        let name = self.cluster.clone().or_else(schedulers::cluster_name);
         name.map_or_else(|| "default".into(), |name| name.trim().to_owned())
     }
 
@@ -242,12 +243,22 @@ impl Config {
             (None, Some(file)) => {
                 read_text(file).with_context(|| format!("token_file {}", file.display()))?
             }
-            (None, None) => bail!("no token: set LAUNCHWATCH_TOKEN, or token_file in the config"),
+            (None, None) => bail!(
+                "no token: set LAUNCHWATCH_TOKEN or LAUNCHWATCH_TOKEN_FILE, or token_file in the config"
+            ),
         };
         let token = token.trim();
         let printable = token.bytes().all(|byte| byte.is_ascii_graphic());
         ensure!(printable && !token.is_empty(), "the token is empty, or is not one word");
         Ok(token.to_owned())
+    }
+
+    /// The value of `LAUNCHWATCH_LIBRARIES`.
+    pub fn site_libraries(&self) -> String {
+        let entry = |SiteLibrary { name, file, version_function }: &_| {
+            format!("{name}:{file}:{version_function}")
+        };
+        self.libraries.iter().map(entry).collect::<Vec<_>>().join(",")
     }
 
     /// The built-in error signatures and the site's.

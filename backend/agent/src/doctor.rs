@@ -5,16 +5,19 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
+use launchwatch_model::explain::Catalogue;
 
 use crate::config::{Config, switch};
-use crate::delivery::Server;
-use crate::launch::Launch;
-use crate::launcher::{Kind, Launcher};
-use crate::markers::{Reader, Sightings};
-use crate::preload::{self, Injection};
-use crate::shims;
-use crate::spool::Spool;
-use crate::state::{StateDir, random_id};
+use crate::launchers::CommandLine;
+use crate::observe::inject::Place;
+use crate::observe::launch::Launch;
+use crate::observe::sightings::Sightings;
+use crate::send::server::Server;
+use crate::send::spool::Spool;
+use crate::shared::task::State;
+use crate::site::node_dir::NodeDir;
+use crate::state::{Chore, StateDir};
+use crate::system::programs::SHIMS;
 
 const SERVER_PATIENCE: Duration = Duration::from_secs(10);
 /// Usually private to each node.
@@ -47,7 +50,7 @@ pub fn run(config: Result<Config>) -> Result<()> {
     };
     findings.check("config", loaded);
     findings.check("cluster", Ok(config.cluster()));
-    let node_dir = crate::site::NodeDir::locate();
+    let node_dir = NodeDir::locate();
     if node_dir.is_prepared() {
         let state = if node_dir.is_open() { "on" } else { "off, or the agent was removed" };
         findings
@@ -70,7 +73,9 @@ pub fn run(config: Result<Config>) -> Result<()> {
     let states = StateDir::all(&config).unwrap_or_default();
     for state in &states {
         findings.check("spool", check_spool(&config, state));
-        for trouble in state.troubles() {
+        for trouble in
+            [Chore::Observing, Chore::Sending].into_iter().filter_map(|chore| state.trouble(chore))
+        {
             findings.note("last error", &trouble);
         }
     }
@@ -84,8 +89,8 @@ pub fn run(config: Result<Config>) -> Result<()> {
         }
         None => findings.note("preload", "off: launches are judged by exit status and text alone"),
     }
-    for name in shims::NAMES {
-        let launcher = Launcher::find(vec![name.into()]);
+    for name in SHIMS {
+        let launcher = CommandLine::find(vec![name.into()]);
         if let Some(path) = launcher.path.clone() {
             findings.check(name, Ok(describe_launcher(launcher, &path, &config, states.first())));
         }
@@ -104,10 +109,8 @@ fn is_plain_to_elsewhere(url: &str) -> bool {
     url.strip_prefix("http://").is_some_and(|rest| !is_here(rest))
 }
 
-/// Sends a report that is incomplete, so that the token is tried and nothing is stored.
 fn check_server(config: &Config) -> Result<String> {
-    let trial = serde_json::to_vec(&[serde_json::json!({ "cluster": config.cluster() })])?;
-    Server::new(config)?.post(&trial, Instant::now() + SERVER_PATIENCE)?;
+    Server::new(config)?.try_token(&config.cluster(), Instant::now() + SERVER_PATIENCE)?;
     Ok(format!("{} accepts the token", config.url.as_deref().unwrap_or_default()))
 }
 
@@ -126,36 +129,33 @@ fn check_spool(config: &Config, state: &StateDir) -> Result<String> {
 
 /// Starts the agent as if it were a task, and listens for it.
 fn check_preload(config: &Config, state: &StateDir) -> Result<String> {
-    let library = preload::install(state)?;
-    let markers = state.folder(Path::new("markers").join(random_id()))?;
-    let injection = Injection::new(config, &Launcher::at(None, Vec::new()), &library, &markers);
+    let place = Place::in_state(state)?;
     let mut task = Command::new("/proc/self/exe");
     task.arg("--version")
-        .envs(injection.variables)
+        .envs(place.variables(config, State::here()))
         .envs([("PMI_RANK", "0"), ("PMI_JOBID", "doctor")]);
     let errors = task.output().context("cannot start a test process")?.stderr;
-    let mut sightings = Sightings::default();
-    Reader::new(markers.clone()).read_into(&mut sightings);
-    std::fs::remove_dir_all(markers)?;
+    let mut sightings = Sightings::of(Some(place.markers.clone()));
+    sightings.read();
+    std::fs::remove_dir_all(place.markers)?;
     let errors = String::from_utf8_lossy(&errors);
-    ensure!(sightings.main_world().is_some(), "a test process left no marker. {}", errors.trim());
-    Ok(format!("{} loads and is heard", library.display()))
+    ensure!(sightings.main_world.is_some(), "a test process left no marker. {}", errors.trim());
+    Ok(format!("{} loads and is heard", place.library.display()))
 }
 
 fn describe_launcher(
-    launcher: Launcher,
+    command: CommandLine,
     path: &Path,
     config: &Config,
     state: Option<&StateDir>,
 ) -> String {
-    let kind = match launcher.kind {
-        Kind::Srun => "Slurm",
-        Kind::OpenMpi => "Open MPI",
-        Kind::Hydra => "Hydra",
-        Kind::Other => "options not known",
-    };
-    let libraries = Launch::here(launcher, config, state).warm_up();
-    let versions: Vec<_> =
-        libraries.iter().map(|it| format!("{} {}", it.component, it.version)).collect();
-    format!("{} ({kind}): {}", path.display(), versions.join(", "))
+    let title = command.launcher.title;
+    let stack =
+        Launch::here(command, config, &Catalogue::builtin(), state).stack(&Sightings::default());
+    let versions: Vec<_> = stack
+        .libraries
+        .iter()
+        .map(|library| format!("{} {}", library.component, library.version))
+        .collect();
+    format!("{} ({title}): {}", path.display(), versions.join(", "))
 }

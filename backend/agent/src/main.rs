@@ -7,8 +7,11 @@ use std::time::Duration;
 use anyhow::Context;
 use clap::{CommandFactory, Parser, Subcommand};
 use launchwatch_agent::config::{Config, parse_duration};
-use launchwatch_agent::site::{self, NodeDir};
-use launchwatch_agent::{daemon, delivery, doctor, explain, import, probe, run, shims, versions};
+use launchwatch_agent::observe::versions;
+use launchwatch_agent::send::delivery;
+use launchwatch_agent::site::node_dir::{NodeDir, PrepareArgs};
+use launchwatch_agent::site::{prolog, shims};
+use launchwatch_agent::{daemon, doctor, explain, import, probe, run};
 
 #[derive(Parser)]
 #[command(version, about)]
@@ -39,7 +42,7 @@ enum Command {
     /// Write srun, mpirun and mpiexec shims into a directory, to go first on PATH
     Shims { dir: PathBuf },
     /// As root: put the shims, the preload library and the daemon's inbox on this node
-    PrepareNode(site::PrepareArgs),
+    PrepareNode(PrepareArgs),
     /// Report the launches of all users of this node, and send heartbeats
     Daemon,
     /// Print the lines of Slurm's TaskProlog
@@ -83,7 +86,7 @@ fn main() -> ExitCode {
         Command::Shims { dir } => shims::write(&dir),
         Command::PrepareNode(args) => NodeDir::locate().prepare(&args),
         Command::Daemon => config().and_then(daemon::run),
-        Command::TaskProlog => site::prolog::run(),
+        Command::TaskProlog => prolog::run(),
         Command::Probe(args) => return probe::run(&args, cli.config.as_deref()),
         Command::Completions { shell } => print_completions(shell),
         Command::ManPages { dir } => clap_mangen::generate_to(Cli::command(), &dir)

@@ -1,8 +1,8 @@
 //! The user's private directory: spool, markers, version cache and the preload library.
 
-use std::fs::{self, DirBuilder, File, OpenOptions, TryLockError};
-use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
+use std::fs::{self, DirBuilder, File, TryLockError};
+use std::io;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -11,6 +11,7 @@ use rustix::fs::Access;
 use rustix::process::geteuid;
 
 use crate::config::{Config, user_directory};
+use crate::system::files::{private_file, read_text, write_whole};
 
 const LOCK_POLL: Duration = Duration::from_millis(5);
 
@@ -82,9 +83,8 @@ impl StateDir {
         };
     }
 
-    pub fn troubles(&self) -> impl Iterator<Item = String> {
-        let read = |chore: Chore| crate::read_text(self.path.join(chore.file_name())).ok();
-        [Chore::Observing, Chore::Sending].into_iter().filter_map(read)
+    pub fn trouble(&self, chore: Chore) -> Option<String> {
+        read_text(self.path.join(chore.file_name())).ok()
     }
 }
 
@@ -128,43 +128,4 @@ impl Lock {
 
 fn create_private(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path)
-}
-
-fn private_file() -> OpenOptions {
-    let mut options = OpenOptions::new();
-    options.write(true).create(true).mode(0o600);
-    options
-}
-
-pub fn random_id() -> String {
-    use std::hash::{BuildHasher, RandomState};
-    format!("{:016x}", RandomState::new().hash_one((std::process::id(), Instant::now())))
-}
-
-/// Writes a private file so that no reader ever sees part of it.
-pub fn write_whole(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    write_with_mode(path, bytes, 0o600)
-}
-
-/// The same with other permissions, whatever the umask.
-pub fn write_with_mode(path: &Path, bytes: &[u8], mode: u32) -> io::Result<()> {
-    let draft = path.with_file_name(format!(".{}", random_id()));
-    let written = private_file().create_new(true).open(&draft).and_then(|mut file| {
-        file.write_all(bytes)?;
-        if mode != 0o600 {
-            file.set_permissions(std::os::unix::fs::PermissionsExt::from_mode(mode))?;
-        }
-        fs::rename(&draft, path)
-    });
-    written.inspect_err(|_| drop(fs::remove_file(&draft)))
-}
-
-/// Removes what has not changed for `age`, such as the markers of a job that was killed.
-pub fn remove_stale(folder: &Path, age: Duration) {
-    for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
-        let changed = entry.metadata().and_then(|it| it.modified());
-        if changed.is_ok_and(|time| time.elapsed().is_ok_and(|elapsed| elapsed > age)) {
-            let _ = fs::remove_file(entry.path()).or_else(|_| fs::remove_dir_all(entry.path()));
-        }
-    }
 }

@@ -21,7 +21,7 @@ const SIZES: [&str; 2] = ["SIZE", "LEN"];
 /// A name with one of these endings says where a secret is, as `SSH_AUTH_SOCK` does.
 const PLACES: [&str; 5] = ["FILE", "PATH", "DIR", "HOME", "SOCK"];
 /// Shorter values would match innocent text.
-const SHORTEST_VALUE: usize = 6;
+pub const SHORTEST_VALUE: usize = 6;
 
 fn words(name: &[u8]) -> impl DoubleEndedIterator<Item = &[u8]> {
     name.split(|byte| !byte.is_ascii_alphanumeric())

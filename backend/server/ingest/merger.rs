@@ -6,7 +6,7 @@ use chrono::{DateTime, Datelike, TimeDelta, Utc};
 use foldhash::HashMap;
 use launchwatch_model::heartbeat::{INBOX_FULL, LogLine};
 use launchwatch_model::hostlist::MAX_NODES;
-use launchwatch_model::parts::{Presence, leader, merge};
+use launchwatch_model::observation::{Observation, Presence, assemble, leader};
 use launchwatch_model::{HostList, Outcome, Report, Startup};
 use sha2::{Digest, Sha256};
 
@@ -155,7 +155,11 @@ fn advance(
         return None;
     }
     let presence = presence(assembly, received, agents, fleet);
-    let merged = merge(&received.parts, &presence, &checker.catalogue);
+    let merged = assemble(
+        &Observation::from_iter(received.parts.iter().cloned()),
+        &presence,
+        &checker.catalogue,
+    );
     let is_under_way = merged.report.as_ref().is_some_and(|it| it.outcome == Some(Outcome::Ok));
     // slurmd's errors come a little after the end, and the news that a node has died much later.
     let quiet = received.now - received.times.iter().max().copied().unwrap_or_default();
@@ -191,8 +195,14 @@ fn presence(assembly: &Assembly, received: &Received, agents: &Agents, fleet: &F
         .collect();
     let first_part = received.times.iter().min().copied().unwrap_or_default();
     let led_at = leader(&assembly.id).and_then(|node| spoken.get(node)).map(|&(_, time)| time);
-    let (mut presence, has_listened) =
-        (Presence { errors: received.errors.clone(), ..Presence::default() }, fleet.has_listened());
+    let (mut presence, has_listened) = (
+        Presence {
+            errors: received.errors.clone(),
+            watching: Some(Default::default()),
+            ..Presence::default()
+        },
+        fleet.has_listened(),
+    );
     for node in received.nodes.names() {
         let agent = agents.get(&(assembly.cluster.clone(), node.clone()));
         let part = spoken.get(&*node).copied();
@@ -212,7 +222,7 @@ fn presence(assembly: &Assembly, received: &Received, agents: &Agents, fleet: &F
         if has_restarted || is_silent && has_listened {
             presence.lost.insert(node);
         } else if led_at.is_some() && seen_at > led_at && !is_stopping && !is_deaf {
-            presence.watching.insert(node);
+            presence.watching.get_or_insert_default().insert(node);
         }
     }
     presence

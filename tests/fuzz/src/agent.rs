@@ -1,36 +1,30 @@
 use chrono::DateTime;
 use launchwatch_agent::import::{self, Clock, Label, Options};
-use launchwatch_agent::markers::{Sightings, Startup};
+use launchwatch_agent::observe::clock::Patience;
+use launchwatch_agent::observe::markers::Marker;
+use launchwatch_agent::observe::node::Observer;
+use launchwatch_agent::observe::sightings::Sightings;
+use launchwatch_model::Report;
 use launchwatch_model::explain::Catalogue;
-use launchwatch_model::report::MAX_LABEL_BYTES;
-use launchwatch_model::{Phase, Report};
+use launchwatch_model::observation::{Presence, assemble};
 
-/// Two nodes take turns by line. This stops short of the launch's report, which would look up the
+/// Two nodes take turns by line. This stops short of the leading part, which would look up the
 /// names and inspect the files that the markers mention.
 pub fn markers(text: &str) {
-    // A launch of millions of ranks is allowed, but would take most of the fuzzer's time.
-    let is_small = |line: &&str| line.split('\t').nth(2).is_none_or(|rank| rank.len() < 4);
     let mut sightings = Sightings::default();
     let mut read = || {
-        for (line, host) in text.lines().filter(is_small).zip(["n1", "n2"].iter().cycle()) {
-            sightings.add(host, line);
+        for (line, host) in text.lines().zip(["n1", "n2"].iter().cycle()) {
+            Marker::parse(line).map(|marker| sightings.add(host, &marker));
         }
-        let ranks = sightings.worlds.iter().flat_map(|world| &world.ranks);
-        ranks.map(|rank| (rank.reached, rank.host, rank.world_size)).collect::<Vec<_>>()
+        sightings.choose_main_world();
+        let observer =
+            Observer { patience: &Patience::default(), variables: &[], began: 0, has_ended: true };
+        let observation = sightings.observation(Report::default(), observer);
+        assemble(&observation, &Presence::default(), &Catalogue::builtin())
+            .report
+            .map(|report| report.progress)
     };
     assert_eq!(read(), read(), "reading the same markers again moved a rank");
-
-    let Some(world) = sightings.main_world() else { return };
-    assert!(world.heard().count() <= world.tasks() as usize);
-    assert!(world.hosts().iter().all(|&host| (host as usize) < sightings.hosts.len()));
-    if world.startup(&sightings) == Startup::Complete {
-        assert!(world.heard().all(|rank| rank.reached != Phase::InInit));
-        assert!(world.blocked_links(&sightings).is_empty());
-    }
-    for library in world.nodes.values().flat_map(|node| &node.libraries) {
-        let labels = [&library.component, &library.version, &library.build];
-        assert!(labels.iter().all(|it| (1..=MAX_LABEL_BYTES).contains(&it.len())));
-    }
 }
 
 /// Every launch that is read is one that the server accepts, with a byte-order mark or without.

@@ -2,7 +2,7 @@
 
 use core::ffi::{c_char, c_int, c_void};
 
-use super::Text;
+use super::text::Text;
 
 pub const O_NONBLOCK: c_int = 0o4000;
 pub const O_CLOEXEC: c_int = 0o2000000;
@@ -19,7 +19,7 @@ pub type PathText = Text<1024>;
 
 pub fn joined(parts: &[&[u8]]) -> PathText {
     let mut path = PathText::default();
-    parts.iter().fold(&mut path, |path, part| path.push(part));
+    path.push_all(parts);
     path
 }
 
@@ -60,6 +60,26 @@ impl Drop for File {
     fn drop(&mut self) {
         // SAFETY: the descriptor is this value's own.
         unsafe { close(self.0) };
+    }
+}
+
+/// Whether the loader would not preload into this program, as it is static or of another word
+/// size. A script's interpreter is taken to be neither.
+pub fn takes_no_preload(program: &PathText) -> bool {
+    const PT_INTERP: [u8; 4] = 3u32.to_ne_bytes();
+    const SEGMENT_BYTES: usize = 56;
+    let Some(file) = File::open(program) else { return false };
+    let mut buffer = [0; 1024];
+    let start = file.read(0, &mut buffer);
+    let has_interpreter = || {
+        let table = usize::from_ne_bytes(*start.get(32..)?.first_chunk()?);
+        let count = u16::from_ne_bytes(*start.get(56..)?.first_chunk()?);
+        let mut segments = start.get(table..)?.chunks(SEGMENT_BYTES).take(count.into());
+        Some(segments.any(|segment| segment.starts_with(&PT_INTERP)))
+    };
+    match start.strip_prefix(b"\x7fELF") {
+        Some([2, ..]) => has_interpreter() == Some(false),
+        other => other.is_some(),
     }
 }
 

@@ -4,8 +4,10 @@ use core::ffi::{CStr, c_char, c_int, c_uint, c_void};
 use core::mem::transmute;
 use core::slice;
 
+use super::environment::{LIBRARIES, variable};
 use super::file::{PATH_MAX, joined, resolved};
-use super::{LIBRARIES, Text, digest, file_name, variable};
+use super::symbols::symbol;
+use super::text::{Text, digest, file_name};
 
 const RTLD_LAZY_NOLOAD: c_int = 0x1 | 0x4;
 const PT_LOAD: u32 = 1;
@@ -25,7 +27,6 @@ unsafe extern "C" {
         data: *mut c_void,
     ) -> c_int;
     fn dlopen(path: *const c_char, flags: c_int) -> *mut c_void;
-    pub fn dlsym(handle: *mut c_void, name: *const c_char) -> *mut c_void;
     fn dlclose(handle: *mut c_void) -> c_int;
     safe fn dlerror() -> *mut c_char;
 }
@@ -73,14 +74,15 @@ impl Object {
         })
     }
 
-    fn build_id(&self) -> Option<&[u8]> {
+    /// The contents of the note of this owner and kind.
+    pub fn note(&self, owner: &[u8; 4], kind: u32) -> Option<&[u8]> {
         self.constant(PT_NOTE).find_map(|(segment, mut notes)| {
             let padded = |size: usize| size.next_multiple_of(segment.alignment.max(4));
             loop {
                 let word = |at| Some(u32::from_ne_bytes(*notes.get(at..)?.first_chunk()?));
                 let start = padded(12 + word(0)? as usize);
                 let end = start + word(4)? as usize;
-                if word(8)? == NT_GNU_BUILD_ID && notes.get(12..16)? == b"GNU\0" {
+                if word(8)? == kind && notes.get(12..16)? == owner {
                     return notes.get(start..end);
                 }
                 notes = notes.get(padded(end)..)?;
@@ -90,7 +92,7 @@ impl Object {
 
     fn build(&self) -> Text<17> {
         let mut build = Text::default();
-        if let Some(id) = self.build_id() {
+        if let Some(id) = self.note(b"GNU\0", NT_GNU_BUILD_ID) {
             for byte in id.iter().take(8) {
                 build.print(format_args!("{byte:02x}"));
             }
@@ -144,10 +146,8 @@ pub struct Held {
 impl Held {
     /// Looks in the library and in those that it needs.
     pub fn symbol(&self, name: &[u8]) -> Option<*mut c_void> {
-        // SAFETY: the handle is open and the name ends in NUL.
-        let found = unsafe { dlsym(self.handle, Text::<128>::default().push(name).c_string()) };
-        dlerror();
-        (!found.is_null()).then_some(found)
+        // SAFETY: the handle is open.
+        unsafe { symbol(self.handle, name) }
     }
 }
 

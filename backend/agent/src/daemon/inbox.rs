@@ -7,8 +7,8 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::Node;
-use crate::shared::INBOX_JOINT;
+use super::context::Context;
+use crate::shared::environment::INBOX_JOINT;
 use crate::site::handover::HANDOVER_SUFFIX;
 
 const MAX_FILES_PER_USER: usize = 4096;
@@ -49,7 +49,7 @@ fn is_trustworthy(metadata: &Metadata) -> bool {
 }
 
 /// By owner. Whatever does not belong there is removed unread.
-pub fn list(inbox: &Path, node: &Node) -> BTreeMap<u32, Vec<Dropped>> {
+pub fn list(inbox: &Path, context: &Context) -> BTreeMap<u32, Vec<Dropped>> {
     let mut by_owner = BTreeMap::<u32, Vec<Dropped>>::new();
     let mut used = BTreeMap::<u32, (usize, u64)>::new();
     let mut has_directory = false;
@@ -70,14 +70,14 @@ pub fn list(inbox: &Path, node: &Node) -> BTreeMap<u32, Vec<Dropped>> {
                 }
                 continue;
             }
-            node.news.note_excess();
+            context.status.note_excess();
         }
         let removed = fs::remove_file(&path).or_else(|_| fs::remove_dir(&path));
         if removed.is_err_and(|error| error.kind() == ErrorKind::DirectoryNotEmpty) {
             has_directory = true;
         }
     }
-    node.news.set_trouble("directory", has_directory.then(|| STUCK_DIRECTORY.into()));
+    context.status.set_trouble("directory", has_directory.then(|| STUCK_DIRECTORY.into()));
     by_owner
 }
 

@@ -1,163 +1,17 @@
 //! `daemon`: holds the node's token, and reports for all of its users.
 //!
-//! One thread reads the [`inbox`] and slurmd's log, and spools this node's part of each launch.
+//! One thread reads the inbox and slurmd's log, and spools this node's part of each launch.
 //! Another talks to the server, so that an outage holds up nothing.
 
-mod courier;
-mod following;
+mod context;
 mod inbox;
-mod news;
+mod launch;
 mod roster;
+mod sender;
+mod serve;
 mod slurm;
 mod slurmd_log;
+mod status;
 mod user;
 
-use std::collections::BTreeMap;
-use std::fs::{self, Permissions};
-use std::os::unix::fs::{MetadataExt, PermissionsExt};
-use std::path::PathBuf;
-use std::sync::{Arc, Mutex, mpsc};
-use std::time::{Duration, Instant};
-use std::{mem, ptr, thread};
-
-use anyhow::{Context, Result, ensure};
-
-use crate::config::Config;
-use crate::delivery::Server;
-use crate::markers::inbox_has_room;
-use crate::site::{INBOX_OPEN, INBOX_SHUT, NodeDir, rollout};
-use crate::spool::Spool;
-use crate::state::StateDir;
-use courier::Courier;
-use news::News;
-use roster::Roster;
-use slurmd_log::SlurmdLog;
-use user::User;
-
-const TICK: Duration = Duration::from_millis(500);
-const SWITCH_POLL: Duration = Duration::from_secs(2);
-
-/// What all of the daemon's work needs to know.
-pub struct Node {
-    pub config: Config,
-    pub cluster: String,
-    pub name: String,
-    pub boot: String,
-    pub state: StateDir,
-    pub news: News,
-    roster: Mutex<Roster>,
-}
-
-pub fn run(mut config: Config) -> Result<()> {
-    let node_dir = NodeDir::locate();
-    ensure!(
-        !rustix::process::geteuid().is_root(),
-        "run the daemon under its own account, not as root"
-    );
-    let name = node_dir.node_name()?;
-    config.state_dir = Some(node_dir.daemon_state());
-    let state = StateDir::usual(&config)?;
-    let lock = state.lock("daemon")?;
-    ensure!(lock.take(Instant::now() + Duration::from_secs(5)), "another daemon is running");
-    check_token_is_private(&config)?;
-    let server = Arc::new(Server::new(&config)?);
-    let spool = Spool::open(&state, &config)?;
-    let boot = crate::read_text("/proc/sys/kernel/random/boot_id")?.trim().to_owned();
-    let node = Arc::new(Node {
-        cluster: config.cluster(),
-        config,
-        name,
-        boot,
-        state,
-        news: News::default(),
-        roster: Mutex::default(),
-    });
-
-    let stop = StopSignals::block();
-    let mut log = SlurmdLog::new(&node);
-    let (wake, woken) = mpsc::sync_channel(1);
-    let courier = Courier::new(node.clone(), server.clone());
-    thread::spawn(move || courier.run(&woken));
-    let (inbox, off_file) = (node_dir.inbox(), node.config.rollout.off_file.clone());
-    thread::spawn(move || mirror_switch(&inbox, off_file));
-    eprintln!("reporting for {} of cluster {}", node.name, node.cluster);
-
-    let mut users = BTreeMap::<u32, User>::new();
-    while !stop.arrives_within(TICK) {
-        let mut has_news = log.read(&node);
-        let is_open = node_dir.inbox().metadata().is_ok_and(|it| it.mode() & 0o7777 == INBOX_OPEN);
-        node.news.set_trouble("switch", (!is_open).then(|| "launchwatch is switched off".into()));
-        if !inbox_has_room(&node_dir.inbox()) {
-            node.news.note_full_inbox();
-        }
-        let mut listed = inbox::list(&node_dir.inbox(), &node);
-        if !is_open {
-            // Ranks can no longer write, and their silence must not be taken for a hang.
-            users.clear();
-            mem::take(&mut listed).into_values().flatten().for_each(|file| file.remove());
-        }
-        for &uid in listed.keys() {
-            users.entry(uid).or_insert_with(|| User::new(uid));
-        }
-        users.retain(|uid, user| {
-            has_news |= user.tick(listed.remove(uid).unwrap_or_default(), &node, &spool);
-            !user.is_idle()
-        });
-        if has_news {
-            let _ = wake.try_send(());
-        }
-    }
-    courier::say_goodbye(&node, &server);
-    Ok(())
-}
-
-fn check_token_is_private(config: &Config) -> Result<()> {
-    let holds_token = |file: &&PathBuf| {
-        let token = config.token().unwrap_or_default();
-        !token.is_empty() && crate::read_text(file).is_ok_and(|text| text.contains(&token))
-    };
-    for file in config.files.iter().chain(&config.token_file).filter(holds_token) {
-        let mode = file.metadata().with_context(|| file.display().to_string())?.mode();
-        ensure!(
-            mode & 0o004 == 0,
-            "every user can read the token in {}; keep it in a token_file of mode 0600",
-            file.display()
-        );
-    }
-    Ok(())
-}
-
-/// Shuts the inbox while a switch is off, which the hooks see without leaving the node.
-fn mirror_switch(inbox: &std::path::Path, off_file: Option<PathBuf>) {
-    loop {
-        let is_off = rollout::is_switched_off() || off_file.as_ref().is_some_and(|it| it.exists());
-        let mode = if is_off { INBOX_SHUT } else { INBOX_OPEN };
-        if inbox.metadata().is_ok_and(|found| found.mode() & 0o7777 != mode) {
-            let _ = fs::set_permissions(inbox, Permissions::from_mode(mode));
-        }
-        thread::sleep(SWITCH_POLL);
-    }
-}
-
-struct StopSignals(libc::sigset_t);
-
-impl StopSignals {
-    /// Must come before any thread is started.
-    fn block() -> Self {
-        // SAFETY: the set is initialised before use.
-        unsafe {
-            let mut set = mem::zeroed();
-            libc::sigaddset(&raw mut set, libc::SIGTERM);
-            libc::sigaddset(&raw mut set, libc::SIGINT);
-            libc::sigprocmask(libc::SIG_BLOCK, &raw const set, ptr::null_mut());
-            Self(set)
-        }
-    }
-
-    fn arrives_within(&self, time: Duration) -> bool {
-        let time =
-            libc::timespec { tv_sec: time.as_secs() as _, tv_nsec: time.subsec_nanos().into() };
-        // SAFETY: both pointers are to live values.
-        unsafe { libc::sigtimedwait(&raw const self.0, ptr::null_mut(), &raw const time) > 0 }
-    }
-}
+pub use serve::run;

@@ -6,10 +6,11 @@ use std::process::Command;
 
 use launchwatch_model::HostList;
 
-use super::Node;
-use crate::launcher::{Kind, is_binary, on_path};
-use crate::versions::survey::Surveyor;
-use crate::versions::{Cache, first_number, tools};
+use super::context::Context;
+use crate::observe::versions::survey::Surveyor;
+use crate::observe::versions::{Cache, first_number};
+use crate::shared::launchers::SRUN;
+use crate::system::programs::{is_binary, on_path, output};
 
 /// Those that the loader finds by default, which is what differs when a node misses an update.
 const SYSTEM_LIBRARIES: [&str; 4] =
@@ -22,14 +23,13 @@ fn program(name: &str) -> Option<PathBuf> {
 }
 
 /// Answered from the cache for as long as the files stay the same.
-pub fn installed_versions(node: &Node) -> BTreeMap<String, String> {
-    let site_libraries = crate::preload::site_libraries(&node.config);
-    let (cache, library_path) = (&Cache::new(Some(&node.state)), String::new());
+pub fn installed_versions(context: &Context) -> BTreeMap<String, String> {
+    let site_libraries = context.config.site_libraries();
+    let (cache, library_path) = (&Cache::new(Some(&context.state)), String::new());
     let surveyor = Surveyor { cache, library_path, site_libraries: &site_libraries };
     let srun = program("srun");
     let mut libraries = surveyor.loaded_by(&SYSTEM_LIBRARIES.map(PathBuf::from));
-    libraries
-        .extend(srun.iter().flat_map(|srun| surveyor.launcher(Kind::Srun, srun, Some("pmix"))));
+    libraries.extend(srun.iter().flat_map(|srun| surveyor.launcher(&SRUN, srun, Some("pmix"))));
     let mut versions: BTreeMap<_, _> =
         libraries.into_iter().map(|it| (it.component, it.version)).collect();
     let slurm = program("slurmd").or(srun).and_then(|path| surveyor.slurm(&path));
@@ -41,14 +41,14 @@ pub fn installed_versions(node: &Node) -> BTreeMap<String, String> {
 
 /// Asks this node's slurmd, not the controller.
 pub fn running_slurmd() -> Option<String> {
-    let status = tools::output(Command::new(program("scontrol")?).args(["show", "slurmd"]))?;
+    let status = output(Command::new(program("scontrol")?).args(["show", "slurmd"]))?;
     status.lines().find_map(|line| first_number(line.strip_prefix("Version")?)).map(String::from)
 }
 
 /// The nodes that are out of service on purpose, by state. None if Slurm does not answer.
 pub fn excused_nodes() -> Option<BTreeMap<String, HostList>> {
     let format = ["--all", "--noheader", "--Format=StateComplete:0 ,NodeList:0"];
-    let listing = tools::output(Command::new(program("sinfo")?).args(format))?;
+    let listing = output(Command::new(program("sinfo")?).args(format))?;
     let mut excused = BTreeMap::<String, HostList>::new();
     for (state, nodes) in listing.lines().filter_map(|line| line.split_once(' ')) {
         if EXCUSES.iter().any(|excuse| state.to_lowercase().contains(excuse)) {
@@ -61,5 +61,5 @@ pub fn excused_nodes() -> Option<BTreeMap<String, HostList>> {
 
 pub fn configured_nodes() -> Option<HostList> {
     let format = ["--all", "--noheader", "--format=%N"];
-    tools::output(Command::new(program("sinfo")?).args(format))?.parse().ok()
+    output(Command::new(program("sinfo")?).args(format))?.parse().ok()
 }

@@ -5,11 +5,13 @@ use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
 use chrono::{DateTime, Datelike, NaiveDateTime, Timelike, Utc};
+use launchwatch_model::excerpt::daemon_line;
 use launchwatch_model::heartbeat::{LogLine, MAX_LOG_LINE_BYTES};
 
-use super::Node;
-use crate::markers::read_lines;
-use crate::scheduler::{host_name, slurm_setting};
+use super::context::Context;
+use crate::schedulers::slurm_setting;
+use crate::system::files::read_lines;
+use crate::system::host_name;
 
 #[derive(Debug, PartialEq)]
 enum Entry<'a> {
@@ -25,20 +27,20 @@ pub struct SlurmdLog {
 }
 
 impl SlurmdLog {
-    pub fn new(node: &Node) -> Self {
+    pub fn new(context: &Context) -> Self {
         let host = host_name();
         let in_conf = || {
             let pattern = slurm_setting("SlurmdLogFile")?;
-            Some(pattern.replace("%n", &node.name).replace("%h", host.split('.').next()?).into())
+            Some(pattern.replace("%n", &context.node).replace("%h", host.split('.').next()?).into())
         };
-        let path = node.config.slurmd_log.clone().or_else(in_conf);
+        let path = context.config.slurmd_log.clone().or_else(in_conf);
         let mut log = Self { path, position: None };
-        log.read(node);
+        log.read(context);
         log
     }
 
     /// Tells whether there were errors.
-    pub fn read(&mut self, node: &Node) -> bool {
+    pub fn read(&mut self, context: &Context) -> bool {
         let Some(path) = &self.path else { return false };
         // A login node has none, and one that appears later is read from its start.
         let found = path.metadata().map_or((0, 0), |it| (it.ino(), it.len()));
@@ -52,17 +54,20 @@ impl SlurmdLog {
         let opened = File::open(path);
         let trouble =
             opened.as_ref().err().map(|error| format!("cannot read slurmd's log: {error}"));
-        node.news.set_trouble("slurmd.log", trouble);
+        context.status.set_trouble("slurmd.log", trouble);
         let (Ok(file), mut has_errors) = (opened, false) else { return false };
         read_lines(file, offset, |line| {
             match parse(line) {
-                Some((_, Entry::Version(version))) => node.news.set_running_slurmd(version.into()),
-                Some((_, Entry::StepStarted(step))) => node.news.step_started(step),
+                Some((_, Entry::Version(version))) => {
+                    context.status.set_running_slurmd(version.into())
+                }
+                Some((_, Entry::StepStarted(step))) => context.status.step_started(step),
                 Some((stamp, Entry::Error { step, text })) => {
+                    let text = daemon_line(text);
                     let text =
                         text[..text.floor_char_boundary(MAX_LOG_LINE_BYTES)].replace('\0', "");
                     let at = local_time(stamp).unwrap_or_else(Utc::now);
-                    node.news.log_error(LogLine { at, step: step.map(String::from), text });
+                    context.status.log_error(LogLine { at, step: step.map(String::from), text });
                     has_errors = true;
                 }
                 None => {}

@@ -6,17 +6,18 @@ use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-use launchwatch_model::parts::leader;
+use launchwatch_model::observation::leader;
 use sha2::{Digest, Sha256};
 
-use super::Node;
-use super::following::Following;
+use super::context::Context;
 use super::inbox::{Dropped, Kind};
-use crate::markers::read_lines;
-use crate::scheduler;
-use crate::shared::JOB_KEY;
+use super::launch::OpenLaunch;
+use crate::observe::clock::Patience;
+use crate::observe::markers::Marker;
+use crate::shared::environment::{JOB_KEY, MARKERS_LOST};
 use crate::site::handover::Handover;
-use crate::spool::Spool;
+use crate::system::files::read_lines;
+use crate::system::user_named;
 
 const MAX_OPEN_LAUNCHES: usize = 2048;
 /// Of the files of open launches, which is about what they cost to hold.
@@ -30,6 +31,8 @@ const UNUSED_LISTS: [&str; 4] = ["node_versions", "progress", "blocked_pairs", "
 const MAX_KEPT_FILE_BYTES: u64 = 4 << 20;
 const SENDING_PERIOD: Duration = Duration::from_secs(60);
 const MAX_SENT_BYTES: usize = 8 << 20;
+/// How long the start-up times of a user who has stopped launching here are kept.
+const MEMORY: Duration = Duration::from_secs(7 * 24 * 3600);
 
 /// How far a file has been read.
 #[derive(Default)]
@@ -43,47 +46,59 @@ pub struct User {
     uid: u32,
     name: String,
     /// By the key of the file, and the world for a key that holds many.
-    launches: BTreeMap<(String, String), Following>,
+    launches: BTreeMap<(String, String), OpenLaunch>,
     positions: HashMap<PathBuf, Position>,
+    patience: Patience,
     period_began: Instant,
     sent_bytes: usize,
+    last_active: Instant,
 }
 
 impl User {
-    pub fn new(uid: u32) -> Self {
+    pub fn new(uid: u32, context: &Context) -> Self {
         Self {
             uid,
-            name: scheduler::user_named(uid).unwrap_or_else(|| uid.to_string()),
+            name: user_named(uid).unwrap_or_else(|| uid.to_string()),
             launches: BTreeMap::new(),
             positions: HashMap::new(),
+            patience: Patience::new(context.config.hang_after),
             period_began: Instant::now(),
             sent_bytes: 0,
+            last_active: Instant::now(),
         }
     }
 
     pub fn is_idle(&self) -> bool {
-        self.launches.is_empty() && self.sent_bytes == 0
+        self.launches.is_empty() && self.last_active.elapsed() > MEMORY
+    }
+
+    pub fn forget_launches(&mut self) {
+        self.launches.clear();
     }
 
     /// Tells whether anything was spooled. What is over the allowance waits for its turn.
-    pub fn tick(&mut self, mut files: Vec<Dropped>, node: &Node, spool: &Spool) -> bool {
+    pub fn tick(&mut self, mut files: Vec<Dropped>, context: &Context) -> bool {
+        if !files.is_empty() {
+            self.last_active = Instant::now();
+        }
         let mut room =
-            MAX_HELD_BYTES.saturating_sub(self.launches.values().map(Following::bytes).sum());
+            MAX_HELD_BYTES.saturating_sub(self.launches.values().map(OpenLaunch::bytes).sum());
         let listed: BTreeSet<_> = files.iter().map(|file| &file.path).collect();
         self.positions.retain(|path, _| listed.contains(path));
-        files.retain(|file| self.read(file, &mut room, node));
+        files.retain(|file| self.read(file, &mut room, context));
 
         if self.period_began.elapsed() > SENDING_PERIOD {
             (self.period_began, self.sent_bytes) = (Instant::now(), 0);
         }
         let sent_before = self.sent_bytes;
         for ((key, world), launch) in &mut self.launches {
-            launch.tick(node);
+            launch.tick(self.uid, &mut self.patience, context);
             if self.sent_bytes >= MAX_SENT_BYTES {
-                node.news.note_excess();
+                context.status.note_excess();
             } else {
-                self.sent_bytes += launch
-                    .report(node, spool, || (launch_id(self.uid, key, world), self.name.clone()));
+                self.sent_bytes += launch.report(&self.patience, context, || {
+                    (launch_id(self.uid, key, world), self.name.clone())
+                });
             }
         }
         self.launches.retain(|_, launch| !launch.is_over());
@@ -102,7 +117,7 @@ impl User {
     }
 
     /// Tells whether all that the file held is now known.
-    fn read(&mut self, file: &Dropped, room: &mut usize, node: &Node) -> bool {
+    fn read(&mut self, file: &Dropped, room: &mut usize, context: &Context) -> bool {
         let Self { launches, positions, .. } = self;
         let identity = (file.metadata.ino(), file.metadata.ctime(), file.metadata.ctime_nsec());
         let position = positions.entry(file.path.clone()).or_default();
@@ -113,7 +128,7 @@ impl User {
         let is_of_job = file.key.starts_with(JOB_KEY);
         let is_known = !is_of_job && launches.contains_key(&(file.key.clone(), String::new()));
         if *room == 0 || launches.len() >= MAX_OPEN_LAUNCHES && !is_known {
-            node.news.note_excess();
+            context.status.note_excess();
             return false;
         }
         let Some(opened) = file.open() else {
@@ -135,10 +150,10 @@ impl User {
             let cost = json.len() + ranges * RANGE_BYTES;
             *room = room.saturating_sub(cost);
             if cost > MAX_HELD_BYTES / 2 {
-                node.news.note_excess();
+                context.status.note_excess();
                 file.remove();
             } else if let Some(handover) =
-                handover.filter(|_| leader(&file.key) == Some(&node.name))
+                handover.filter(|_| leader(&file.key) == Some(&context.node))
             {
                 launches.entry((file.key.clone(), String::new())).or_default().lead(handover, cost);
             }
@@ -151,12 +166,16 @@ impl User {
             is_complete =
                 *room > 0 && (launches.len() < MAX_OPEN_LAUNCHES || launches.contains_key(&name));
             // Outside its tasks, a job says nothing about any one launch.
-            if is_complete && world != "0" {
-                launches.entry(name).or_default().add(line, node);
+            if let Some(marker) = Marker::parse(line).filter(|_| is_complete && world != "0") {
+                launches.entry(name).or_default().add(&marker, line.len(), context);
             }
             *room = room.saturating_sub(line.len() + 1);
             is_complete
         });
+        if file.metadata.mode() & MARKERS_LOST != 0 {
+            let own = launches.iter_mut().filter(|((key, _), _)| *key == file.key);
+            own.for_each(|(_, launch)| launch.lose_markers());
+        }
         is_complete
     }
 }

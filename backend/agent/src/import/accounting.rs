@@ -10,7 +10,7 @@ use chrono::{DateTime, SubsecRound, TimeDelta, Utc};
 use super::sacct::Steps;
 use super::table::{Header, Table};
 use super::{Clock, Entry, Options};
-use crate::state::random_id;
+use crate::system::files::random_id;
 
 const COLUMNS: &str =
     "JobID,JobIDRaw,User,Partition,Submit,Start,State,ExitCode,NTasks,NodeList,JobName";

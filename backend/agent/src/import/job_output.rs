@@ -9,7 +9,7 @@ use launchwatch_model::{HostList, Observed, Outcome, Report, Source};
 use sha2::{Digest, Sha256};
 
 use super::{Label, Options, Skip, time};
-use crate::scheduler::user_named;
+use crate::system::user_named;
 
 /// How long before a file's last line its job may have launched.
 const LONGEST_JOB: u32 = 31 * 24 * 3600;
@@ -75,7 +75,7 @@ pub fn read(
     options: &Options,
     catalogue: &Catalogue,
 ) -> Result<Report, Skip> {
-    let text = options.allowed.scrub(messages(input, catalogue).map_err(Skip::unreadable)?);
+    let text = options.secrets.hide(&messages(input, catalogue).map_err(Skip::unreadable)?);
     let named = JobName::of(&label.file_name);
     if text.is_empty() {
         return Err(match label.is_in_folder || named.as_ref().is_some_and(|it| it.is_certain) {

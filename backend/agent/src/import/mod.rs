@@ -24,8 +24,9 @@ use launchwatch_model::Report;
 use launchwatch_model::explain::Catalogue;
 
 use crate::config::Config;
-use crate::settings::{self, Allowed};
-use crate::{scheduler, variable};
+use crate::privacy::Secrets;
+use crate::schedulers;
+use crate::system::variable;
 pub use input::{Label, read};
 use tally::Tally;
 pub use time::Clock;
@@ -75,7 +76,7 @@ pub struct Options {
     pub renames: bool,
     pub clock: Clock,
     pub columns: Vec<String>,
-    pub allowed: Allowed,
+    pub secrets: Secrets,
 }
 
 /// Why something was not imported.
@@ -121,11 +122,11 @@ pub fn run(args: Args, config: &Config) -> Result<ExitCode> {
     let zone = args.timezone.clone().or(variable("TZ").map(|_| "local".into()));
     let options = Options {
         cluster: args.cluster.clone().unwrap_or_else(|| config.cluster()),
-        slurm_cluster: scheduler::cluster_name(),
+        slurm_cluster: schedulers::cluster_name(),
         renames: args.cluster.is_some(),
         clock: Clock::new(zone.as_deref(), args.time_format.clone())?,
         columns: args.columns.clone(),
-        allowed: Allowed::new(&[], config.token().ok(), &settings::environment()),
+        secrets: Secrets::here(config),
     };
     let mut import = Import {
         options,

@@ -90,7 +90,7 @@ impl Tally {
         self.shown_at = Instant::now();
         let launches: u64 = self.outcomes.values().sum();
         let skipped: u64 = self.skipped.values().map(|it| it.count).sum();
-        let name = printable(crate::launcher::base_name(name));
+        let name = printable(crate::system::programs::base_name(name));
         let text = format!("{launches} launches read, {skipped} skipped, now in {name:.30}");
         match self.is_terminal {
             true => drop(write!(io::stderr(), "{CLEAR_LINE}{text}")),

@@ -8,7 +8,8 @@ use launchwatch_model::Report;
 use super::Skip;
 use super::tally::Tally;
 use crate::config::Config;
-use crate::delivery::{Server, Setback};
+use crate::privacy::{Scrubbed, Secrets};
+use crate::send::server::{Server, Setback};
 
 /// Under the megabyte that nginx takes by default.
 const BATCH_BYTES: usize = 900 << 10;
@@ -27,11 +28,12 @@ pub struct Stored {
 struct Waiting {
     name: String,
     line: u64,
-    json: String,
+    report: Scrubbed<Report>,
 }
 
 pub struct Upload {
     server: Server,
+    secrets: Secrets,
     waiting: Vec<Waiting>,
     bytes: usize,
     pub stored: Stored,
@@ -40,7 +42,13 @@ pub struct Upload {
 impl Upload {
     pub fn new(config: &Config) -> Result<Self> {
         let (waiting, bytes, stored) = Default::default();
-        Ok(Self { server: Server::new(config)?, waiting, bytes, stored })
+        Ok(Self {
+            server: Server::new(config)?,
+            secrets: Secrets::here(config),
+            waiting,
+            bytes,
+            stored,
+        })
     }
 
     pub fn add(&mut self, name: &str, line: u64, report: &Report, tally: &mut Tally) -> Result<()> {
@@ -49,7 +57,11 @@ impl Upload {
             self.send(tally)?;
         }
         self.bytes += json.len() + 1;
-        self.waiting.push(Waiting { name: name.into(), line, json });
+        self.waiting.push(Waiting {
+            name: name.into(),
+            line,
+            report: Scrubbed::new(report.clone(), &self.secrets),
+        });
         Ok(())
     }
 
@@ -61,12 +73,14 @@ impl Upload {
 
     fn deliver(&mut self, batch: &[Waiting], tally: &mut Tally) -> Result<()> {
         let Some(first) = batch.first() else { return Ok(()) };
-        let body = format!("[{}]", Vec::from_iter(batch.iter().map(|it| &*it.json)).join(","));
         let deadline = Instant::now() + PATIENCE;
         let has_answered = self.stored.new + self.stored.unchanged > 0;
         let mut retries = RETRIES.into_iter().filter(|_| has_answered).map(Duration::from_secs);
         let receipt = loop {
-            let setback = match self.server.post(body.as_bytes(), Instant::now() + PATIENCE) {
+            let setback = match self
+                .server
+                .post_all(batch.iter().map(|waiting| &waiting.report), Instant::now() + PATIENCE)
+            {
                 Ok(receipt) => break receipt,
                 Err(setback) => setback,
             };

@@ -2,37 +2,21 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use launchwatch_model::HostList;
 
 use super::stack::{Stack, kind_of, programs};
-use crate::launcher::{Kind, Launcher};
-use crate::settings::Variables;
+use crate::launchers::CommandLine;
+use crate::shared::launchers::OPEN_MPI;
+use crate::system::Variables;
 
 /// The word that stands for each MPI's own launcher.
 pub const OWN_LAUNCHER: &str = "mpirun";
-const SRUN_PLACEMENT: [&str; 9] =
-    ["N", "nodes", "n", "ntasks", "ntasks-per-node", "w", "nodelist", "F", "nodefile"];
-const MPIRUN_PLACEMENT: [&str; 10] =
-    ["n", "np", "N", "H", "host", "hosts", "f", "hostfile", "machinefile", "ppn"];
+/// Besides those that name hosts or count tasks and nodes.
+const PLACEMENT_OPTIONS: &str = "N ntasks-per-node ppn";
 /// srun's options that belong to the job, and so go to salloc as well.
-const JOB_OPTIONS: [&str; 15] = [
-    "p",
-    "partition",
-    "A",
-    "account",
-    "q",
-    "qos",
-    "reservation",
-    "C",
-    "constraint",
-    "gres",
-    "mem",
-    "c",
-    "cpus-per-task",
-    "exclusive",
-    "wckey",
-];
+const JOB_OPTIONS: &str =
+    "p partition A account q qos reservation C constraint gres mem c cpus-per-task exclusive wckey";
 
 /// The launcher that suits an MPI: srun where Slurm speaks its PMI, or else its own.
 pub fn usual_launcher(stack: &Stack, pmi_modes: &[String]) -> String {
@@ -40,7 +24,7 @@ pub fn usual_launcher(stack: &Stack, pmi_modes: &[String]) -> String {
         None => return "srun".into(),
         // Older releases need to be told where Slurm's PMI library is.
         Some(_) if stack.is_intel => None,
-        Some(Kind::Hydra) => Some("pmi2"),
+        Some(own) if own.pmi == Some("pmi") => Some("pmi2"),
         Some(_) => Some("pmix"),
     };
     let offered = mode.filter(|mode| pmi_modes.iter().any(|it| it == mode));
@@ -48,7 +32,7 @@ pub fn usual_launcher(stack: &Stack, pmi_modes: &[String]) -> String {
 }
 
 /// Reads `--launcher`, which names a launcher and its options but neither nodes nor a program.
-pub fn parse(text: &str, stack: &Stack) -> Result<Launcher> {
+pub fn parse(text: &str, stack: &Stack) -> Result<CommandLine> {
     let read = || {
         let mut words = shlex::split(text).context("a quote is not closed")?;
         let name = words.first_mut().context("it is empty")?;
@@ -58,13 +42,16 @@ pub fn parse(text: &str, stack: &Stack) -> Result<Launcher> {
             own.or(named).or_else(|| programs(&stack.environment, &[name]).into_iter().next());
         // By its full path, from which Open MPI finds itself on the other nodes.
         *name = std::path::absolute(path.context("no such program")?)?.display().to_string();
-        let launcher = Launcher::at(Path::new(name).canonicalize().ok(), words);
-        let placement: &[&str] = match launcher.kind {
-            Kind::Srun => &SRUN_PLACEMENT,
-            Kind::OpenMpi | Kind::Hydra => &MPIRUN_PLACEMENT,
-            Kind::Other => bail!("it is not srun, Open MPI's mpirun or Hydra's mpiexec"),
-        };
-        if let Some(option) = launcher.named(placement).next() {
+        let launcher = CommandLine::at(Path::new(name).canonicalize().ok(), words);
+        ensure!(
+            launcher.launcher.is_known(),
+            "it is not srun, Open MPI's mpirun or Hydra's mpiexec"
+        );
+        let known = &launcher.launcher.options;
+        let placing =
+            [known.tasks, known.node_count, known.hosts, known.host_files, PLACEMENT_OPTIONS]
+                .join(" ");
+        if let Some(option) = launcher.named(&placing).next() {
             bail!("leave out {}: the probe places the ranks", launcher.words[option.words.start]);
         }
         if let Some(word) = launcher.program_words().first() {
@@ -75,25 +62,32 @@ pub fn parse(text: &str, stack: &Stack) -> Result<Launcher> {
     read().with_context(|| format!("--launcher {text:?}"))
 }
 
-pub fn job_options(launcher: &Launcher) -> Vec<String> {
-    let options = launcher.named(&JOB_OPTIONS).filter(|_| launcher.kind == Kind::Srun);
+pub fn job_options(launcher: &CommandLine) -> Vec<String> {
+    let options = launcher.named(JOB_OPTIONS).filter(|_| launcher.is_srun());
     options.flat_map(|option| launcher.words[option.words.clone()].to_vec()).collect()
 }
 
 /// The launcher, told to start one rank on each node with these variables.
-pub fn placed(launcher: &Launcher, nodes: &HostList, forwarded: &Variables) -> Vec<String> {
+pub fn placed(launcher: &CommandLine, nodes: &HostList, forwarded: &Variables) -> Vec<String> {
     let (count, names) = (nodes.len().to_string(), nodes.names().collect::<Vec<_>>().join(","));
-    let list = nodes.to_string();
-    let mut options = match launcher.kind {
-        // Without -K, the others would wait for a rank that has died.
-        Kind::Srun => vec!["-N", &count, "-n", &count, "-w", &list, "--ntasks-per-node=1", "-K"],
-        Kind::Hydra => vec!["-hosts", &names, "-n", &count, "-ppn", "1"],
-        _ => vec!["--host", &names, "-np", &count, "--map-by", "node"],
+    let is_chosen = |option: &&&str| {
+        option
+            .split([' ', '='])
+            .next()
+            .is_some_and(|name| launcher.has(name.trim_start_matches('-')))
     };
-    if launcher.kind == Kind::OpenMpi {
-        options.truncate(if launcher.has(&["map-by"]) { 4 } else { 6 });
-        options.extend(rustix::process::geteuid().is_root().then_some("--allow-run-as-root"));
-        options.extend(forwarded.keys().flat_map(|name| ["-x", name]));
+    let placement =
+        launcher.launcher.options.one_rank_a_node.iter().filter(|option| !is_chosen(option));
+    let mut words = launcher.words.clone();
+    words.extend(placement.flat_map(|option| option.split(' ')).map(|word| match word {
+        "COUNT" => count.clone(),
+        "NAMES" => names.clone(),
+        "HOSTLIST" => nodes.to_string(),
+        _ => word.into(),
+    }));
+    if *launcher.launcher == OPEN_MPI {
+        words.extend(rustix::process::geteuid().is_root().then(|| "--allow-run-as-root".into()));
+        words.extend(forwarded.keys().flat_map(|name| ["-x".into(), name.clone()]));
     }
-    launcher.words.iter().cloned().chain(options.into_iter().map(String::from)).collect()
+    words
 }

@@ -3,9 +3,13 @@
 
 use std::collections::BTreeSet;
 
+use launchwatch_model::HostList;
+use launchwatch_model::hostlist::short_name;
 use serde::{Deserialize, Serialize};
 
 use super::search::{Node, Pair};
+use crate::observe::markers::Marker;
+use crate::observe::sightings::Sightings;
 
 const PREFIX: &str = "launchwatch-probe ";
 /// Launchers break up lines that are longer than about a kilobyte.
@@ -104,6 +108,37 @@ impl Progress {
             Mark::Awaiting { ranks, .. } => rank.awaiting.extend(ranks),
             Mark::Failed(reason) => rank.failure = Some(reason),
         }
+    }
+
+    /// Says the same in markers, for the nodes that could write none.
+    pub fn add_to(&self, sightings: &mut Sightings, nodes: &HostList) {
+        let (heard, size) = (sightings.names_heard(), self.ranks.len().to_string());
+        // Where a node goes by another name here, its rank would be counted twice.
+        let is_named = heard.iter().all(|name| nodes.names().any(|node| short_name(&node) == name));
+        let unheard = self
+            .ranks
+            .iter()
+            .zip(nodes.names())
+            .enumerate()
+            .filter(|(_, (_, node))| is_named && !heard.contains(short_name(node)));
+        let (world, time) =
+            (sightings.main_world.unwrap_or(1), chrono::Utc::now().timestamp_millis());
+        for (position, (rank, node)) in unheard {
+            let world_size = rank.world_size.unwrap_or(0).to_string();
+            let steps = [
+                (Phase::Load, "spawned", vec!["", &size, "0", ""]),
+                (Phase::Init, "entered", vec!["", &size, "1", ""]),
+                (Phase::Exchange, "left", vec!["0", &world_size]),
+                (Phase::Finalize, "finalizing", vec![]),
+                (Phase::Done, "finalized", vec![]),
+            ];
+            let number =
+                rank.number.filter(|_| self.astray().is_empty()).unwrap_or(position) as u32;
+            for (_, kind, fields) in steps.into_iter().filter(|(phase, ..)| *phase <= rank.phase) {
+                sightings.add(&node, &Marker { kind, world, rank: number, time, fields });
+            }
+        }
+        sightings.choose_main_world();
     }
 
     /// That of the slowest rank.

@@ -30,7 +30,6 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use stack::{Choice, Stack};
 
 use crate::config::parse_duration;
-use crate::launcher::Kind;
 
 const LONGEST_TIME: Duration = Duration::from_secs(7 * 24 * 3600);
 
@@ -121,7 +120,9 @@ enum Status {
 }
 
 fn watch_for_signals() -> Result<()> {
-    for signal in [SIGINT, SIGTERM, SIGHUP].into_iter().filter(|&it| crate::run::is_ending(it)) {
+    for signal in
+        [SIGINT, SIGTERM, SIGHUP].into_iter().filter(|&it| crate::run::signals::is_ending(it))
+    {
         signal_hook::flag::register(signal, INTERRUPTED.clone())?;
     }
     Ok(())
@@ -161,7 +162,7 @@ fn probe(args: &Args, config_file: Option<&Path>) -> Result<Status> {
     let words = words.unwrap_or_else(|| command::usual_launcher(&stack, &pmi_modes));
     let launcher = command::parse(&words, &stack)?;
     ensure!(
-        uses_slurm || launcher.kind != Kind::Srun,
+        uses_slurm || !launcher.is_srun(),
         "srun needs an allocation, which --ssh or a missing salloc rules out"
     );
     let mut runner = Runner::new(args, config_file, &command::job_options(&launcher))?;

@@ -19,13 +19,14 @@ use super::search::{Clues, Node, Seen, Trial, pair};
 use super::site::Site;
 use super::stack::Stack;
 use super::{Args, command, interrupted, note};
-use crate::boot::Boot;
 use crate::config::Config;
-use crate::delivery::send_waiting;
-use crate::launcher::Launcher;
-use crate::settings::{self, Variables};
-use crate::spool::Spool;
+use crate::launchers::CommandLine;
+use crate::privacy::{Scrubbed, Secrets};
+use crate::send::delivery::send_waiting;
+use crate::send::spool::Spool;
 use crate::state::StateDir;
+use crate::system::boot::Boot;
+use crate::system::{self, Variables};
 
 const DEADLINE_PER_NODE: Duration = Duration::from_millis(100);
 /// On a slow cluster, a deadline is this many times the longest pause of any launch that passed.
@@ -39,7 +40,7 @@ const OVERLAP: &str = "SLURM_OVERLAP";
 /// A launcher, an MPI and any further variables.
 pub struct Setup {
     pub stack: Stack,
-    pub launcher: Launcher,
+    pub launcher: CommandLine,
     pub settings: Variables,
 }
 
@@ -201,7 +202,7 @@ impl<'a> Runner<'a> {
         // Only over ssh does a launcher not pass on its whole environment.
         let mut forwarded =
             if self.site.is_in_slurm() { Variables::new() } else { environment.clone() };
-        let own = settings::environment();
+        let own = system::environment();
         let is_shells = |name: &str| name.starts_with('_') || name.starts_with("BASH_FUNC_");
         forwarded.retain(|name, value| own.get(name) != Some(value) && !is_shells(name));
         self.site.enter(&mut environment);
@@ -276,7 +277,7 @@ impl<'a> Runner<'a> {
     fn keep(&self, report: &Report) {
         let spool = || {
             Spool::open(&StateDir::open(&self.config)?, &self.config)?
-                .add(&mut report.clone(), Boot::this())
+                .add(&mut Scrubbed::new(report.clone(), &Secrets::here(&self.config)), Boot::this())
         };
         if let Some(Err(error)) = self.config.url.is_some().then(spool) {
             self.memory().lost_reports = Some(error);

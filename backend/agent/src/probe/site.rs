@@ -11,9 +11,10 @@ use launchwatch_model::hostlist::short_name;
 use super::search::Node;
 use super::slurm::{self, Allocation, State};
 use super::{Args, interrupted, note};
-use crate::launcher::{Launcher, on_path};
-use crate::scheduler::{self, Job, Scheduler};
-use crate::settings::Variables;
+use crate::launchers::CommandLine;
+use crate::schedulers::{self, Job};
+use crate::system::programs::on_path;
+use crate::system::{Variables, host_name, variable};
 
 /// The search keeps a bit for each pair.
 const MAX_NODES: usize = 20_000;
@@ -23,7 +24,9 @@ const COMPLETING_POLL: Duration = Duration::from_secs(1);
 
 enum Access {
     /// The job that the probe was started in.
-    Inherited(Scheduler),
+    Inherited {
+        is_slurms: bool,
+    },
     Own(Allocation),
     Ssh,
 }
@@ -52,7 +55,8 @@ impl Site {
     /// `job_options` are for salloc.
     pub fn open(args: &Args, job_options: &[String]) -> Result<Self> {
         let job = Job::current();
-        let asked = args.nodes.clone().map_or_else(|| HostList::from_names(&job.hosts), Ok)?;
+        let (job_hosts, is_slurms) = (job.hosts(), job.is_slurms());
+        let asked = args.nodes.clone().map_or_else(|| HostList::from_names(&job_hosts), Ok)?;
         ensure!(!asked.is_empty(), "name the nodes with --nodes, or run the probe inside a job");
         ensure!(asked.len() <= MAX_NODES, "--nodes: a probe takes at most {MAX_NODES} nodes");
         let mut site = Self {
@@ -63,16 +67,16 @@ impl Site {
             untested: BTreeMap::new(),
             access: Access::Ssh,
         };
-        let in_job: BTreeSet<_> = job.hosts.iter().map(|host| short_name(host)).collect();
+        let in_job: BTreeSet<_> = job_hosts.iter().map(|host| short_name(host)).collect();
         let held = site.names.iter().filter(|name| in_job.contains(short_name(name))).count();
         let mut cluster = BTreeMap::new();
         match job.scheduler {
             _ if args.ssh => {}
             // A job of one node, as scrontab makes, is only somewhere to start from.
-            Some(scheduler) if held >= site.names.len().min(2) || scheduler == Scheduler::Pbs => {
-                site.access = Access::Inherited(scheduler);
+            Some(_) if held >= site.names.len().min(2) || !is_slurms => {
+                site.access = Access::Inherited { is_slurms };
                 site.keep(|name| in_job.contains(short_name(name)), "not in this job");
-                if scheduler == Scheduler::Slurm {
+                if is_slurms {
                     cluster = slurm::nodes()?;
                     site.use_names_of(&cluster)?;
                 }
@@ -147,11 +151,8 @@ impl Site {
         let given = shlex::split(&args.salloc).context("--salloc: a quote is not closed")?;
         let mut options = [job_options, &given].concat();
         // salloc spells its options as srun does.
-        let parsed = Launcher::at(None, [&["srun".into()], &options[..]].concat());
-        let named = parsed
-            .value(&["p", "partition"])
-            .map(String::from)
-            .or(crate::variable("SALLOC_PARTITION"));
+        let parsed = CommandLine::at(None, [&["srun".into()], &options[..]].concat());
+        let named = parsed.value("p partition").map(String::from).or(variable("SALLOC_PARTITION"));
         let Some(partition) =
             named.or_else(|| slurm::best_partition(self.names.iter().map(|it| &cluster[it])))
         else {
@@ -170,7 +171,7 @@ impl Site {
         let allocation =
             Allocation::take(&self.names.iter().collect(), cluster, &options, args.max_time)?;
         let list = allocation.as_ref().and_then(|it| it.variables.get("SLURM_JOB_NODELIST"));
-        let granted = BTreeSet::from_iter(scheduler::expand(list.map_or("", String::as_str)));
+        let granted = BTreeSet::from_iter(schedulers::expand(list.map_or("", String::as_str)));
         self.keep(|name| granted.contains(name), "busy or reserved");
         self.access = allocation.map_or(Access::Ssh, Access::Own);
         Ok(())
@@ -182,14 +183,14 @@ impl Site {
 
     /// The node that the probe itself runs on.
     pub fn here(&self) -> Option<Node> {
-        let own = [Some(scheduler::host_name()), crate::variable("SLURMD_NODENAME")];
+        let own = [Some(host_name()), variable("SLURMD_NODENAME")];
         self.names
             .iter()
             .position(|name| own.iter().flatten().any(|it| short_name(it) == short_name(name)))
     }
 
     pub fn is_in_slurm(&self) -> bool {
-        matches!(self.access, Access::Own(_) | Access::Inherited(Scheduler::Slurm))
+        matches!(self.access, Access::Own(_) | Access::Inherited { is_slurms: true })
     }
 
     pub fn has_lost_allocation(&mut self) -> bool {
@@ -199,7 +200,7 @@ impl Site {
     /// Puts a launch's environment inside the right job, or outside any.
     pub fn enter(&self, environment: &mut Variables) {
         match &self.access {
-            Access::Inherited(_) => {}
+            Access::Inherited { .. } => {}
             Access::Own(allocation) => {
                 environment.retain(|name, _| !slurm::describes_job(name));
                 environment.extend(allocation.variables.clone());

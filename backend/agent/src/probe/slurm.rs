@@ -9,8 +9,8 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use launchwatch_model::HostList;
 
-use super::stack::variables_in;
-use crate::settings::Variables;
+use crate::system::Variables;
+use crate::system::variables_in;
 
 /// salloc's command: it shows the job's variables, and keeps the job until its input is closed.
 /// That also happens if the probe is killed.
@@ -131,7 +131,7 @@ impl Allocation {
         command.args(["--job-name=launchwatch-probe", "--immediate=15", "--no-kill", "--quiet"]);
         command.args([format!("--time={}", time.as_secs() / 60 + 5), "--time-min=5".into()]);
         command.args(options).args(["sh", "-c", HOLD]);
-        for name in crate::settings::environment().keys().filter(|name| describes_job(name)) {
+        for name in crate::system::environment().keys().filter(|name| describes_job(name)) {
             command.env_remove(name);
         }
         // Without a terminal, salloc leaves it and its Ctrl-C to the probe.

@@ -5,9 +5,10 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 
-use crate::launcher::{Kind, Launcher, is_program};
-use crate::settings::{self, Variables};
-use crate::shims::is_shim;
+use crate::launchers::CommandLine;
+use crate::shared::launchers::{HYDRA, Launcher};
+use crate::system::programs::{is_program, is_shim};
+use crate::system::{self, Variables, variables_in};
 
 /// The last two are Debian's, which installs both MPIs into one prefix.
 const LAUNCHERS: [&str; 4] = ["mpirun", "mpiexec", "mpirun.openmpi", "mpirun.mpich"];
@@ -50,15 +51,8 @@ pub struct Stack {
     pub is_intel: bool,
 }
 
-/// Reads the output of `env -0`.
-pub fn variables_in(listing: &[u8]) -> Variables {
-    let text = String::from_utf8_lossy(listing);
-    let pairs = text.split('\0').filter_map(|entry| entry.split_once('='));
-    pairs.map(|(name, value)| (name.into(), value.into())).collect()
-}
-
-pub fn kind_of(launcher: &Path) -> Kind {
-    Launcher::at(launcher.canonicalize().ok(), vec![launcher.display().to_string()]).kind
+pub fn kind_of(launcher: &Path) -> &'static Launcher {
+    CommandLine::at(launcher.canonicalize().ok(), vec![launcher.display().to_string()]).launcher
 }
 
 fn prefix_of(launcher: &Path) -> Option<PathBuf> {
@@ -73,7 +67,7 @@ fn library_in(prefix: &Path, names: &[&str]) -> Option<PathBuf> {
 }
 
 fn library_of(launcher: &Path) -> Option<PathBuf> {
-    let is_hydra = kind_of(launcher) == Kind::Hydra;
+    let is_hydra = *kind_of(launcher) == HYDRA;
     library_in(&prefix_of(launcher)?, if is_hydra { &MPICH_LIBRARIES } else { &OPEN_MPI_LIBRARIES })
 }
 
@@ -111,7 +105,7 @@ fn load_modules(names: &str) -> Result<Variables> {
 impl Stack {
     pub fn find(choice: &Choice) -> Result<Self> {
         let mut stack = match choice {
-            Choice::Default => Self::on_path(settings::environment()).context(
+            Choice::Default => Self::on_path(system::environment()).context(
                 "no mpirun with an MPI library is on PATH; name one with --mpi or --module",
             ),
             Choice::Module(names) => Self::on_path(load_modules(names)?)
@@ -139,7 +133,7 @@ impl Stack {
     }
 
     fn at(path: &Path) -> Result<Self> {
-        let (path, mut environment) = (std::path::absolute(path)?, settings::environment());
+        let (path, mut environment) = (std::path::absolute(path)?, system::environment());
         let is_prefix = path.metadata()?.is_dir();
         let is_library =
             path.file_name().is_some_and(|it| it.as_encoded_bytes().starts_with(b"lib"));

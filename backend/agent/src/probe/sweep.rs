@@ -15,7 +15,7 @@ use super::runner::{Runner, Setup, seconds};
 use super::search::{Seen, Trial};
 use super::stack::{Choice, Stack};
 use super::{Args, Status, note};
-use crate::settings::Variables;
+use crate::system::Variables;
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -124,7 +124,7 @@ fn read_baseline(path: &Path) -> Result<Vec<Cell>> {
     struct Baseline {
         cells: Vec<Cell>,
     }
-    let text = crate::read_text(path)?;
+    let text = crate::system::files::read_text(path)?;
     let Baseline { mut cells } =
         serde_json::from_str(&text).context("it is not the output of a sweep with --json")?;
     cells.retain(|cell| cell.result.works());

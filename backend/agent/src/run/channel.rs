@@ -8,7 +8,7 @@ use std::time::Duration;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::preload::Injection;
+use crate::observe::inject::Injection;
 
 #[derive(Serialize, Deserialize)]
 pub enum ToWatcher {
@@ -25,6 +25,8 @@ pub enum FromWatcher {
     Prepared(Injection),
     /// The reader of this stream has gone, which the launcher must find out.
     Closed(usize),
+    /// Its output has reached `ulimit -f`, for which it would get a signal.
+    TooLarge,
     /// All that the launcher wrote has been passed on.
     Drained,
     /// The report no longer depends on the first process staying.

@@ -2,392 +2,367 @@
 
 use std::collections::BTreeSet;
 use std::net::IpAddr;
-use std::path::PathBuf;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
-use launchwatch_model::explain::{Catalogue, Wait};
-use launchwatch_model::judge::{End, Evidence, judge};
-use launchwatch_model::{Outcome, Phase, Stage};
+use chrono::Utc;
+use launchwatch_model::explain::Wait;
+use launchwatch_model::observation::{Presence, assemble};
+use launchwatch_model::report::LauncherView;
+use launchwatch_model::{Outcome, Phase, Startup};
 use rustix::process::Pid;
 
-use super::clock::{Clock, default_threshold};
-use super::output_files::OutputFiles;
 use super::reporter::Reporter;
-use super::watcher::Output;
-use super::{processes, signals};
-use crate::launch::{Launch, Observation};
-use crate::launcher::{Kind, Launcher, on_path};
-use crate::markers::{Reader, Sightings, Startup, World};
-use crate::preload::is_shut_out;
-use crate::scheduler::{self, Job};
-use crate::site::handover::as_leading_part;
+use super::{script, signals};
+use crate::observe::clock::{Clock, Patience, SETTLING};
+use crate::observe::launch::{Launch, Shown};
+use crate::observe::node::{Node, Observer};
+use crate::observe::output::{Output, count_lines};
+use crate::observe::output_files::OutputFiles;
+use crate::observe::sightings::Sightings;
+use crate::observe::world::World;
+use crate::schedulers::{self, Job};
+use crate::system::processes;
 
 const SHORTEST_TICK: Duration = Duration::from_millis(20);
 const LONGEST_TICK: Duration = Duration::from_secs(1);
 const LONGEST_TICK_UNDER_WAY: Duration = Duration::from_secs(30);
-const SETTLING: Duration = Duration::from_secs(2);
+/// How long a launcher may take to end its ranks.
 const KILL_GRACE: Duration = Duration::from_secs(10);
-
-/// The signature for a launcher that is itself missing.
-const NOT_FOUND: &str = "program-not-found";
+const PATIENCE_KEY: &str = "patience";
 
 pub enum Event {
     Started(i32),
-    NotStarted,
-    /// With all of the launch stack's messages.
-    Ended(End, String),
+    /// With the agent's complaint.
+    NotStarted(String),
+    Signalled,
+    /// With the exit code and, if a signal ended the launch, the messages up to then.
+    Ended(Option<i32>, Option<String>),
 }
-
-/// What a [`Monitor`] is given to work with.
-pub struct Brief<'a> {
-    pub launch: Launch,
-    pub catalogue: &'a Catalogue,
-    pub output: &'a Output,
-    pub files: OutputFiles,
-    pub markers: Option<PathBuf>,
-    pub hang_after: Option<Duration>,
-    pub kill_hung: bool,
-}
-
-/// Who holds the resources that a launcher is waiting for.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Holder {
-    Others,
-    OwnStep,
-}
-
-/// A running launch is reported again only when this changes.
-type Gist = (Outcome, Option<String>, Option<Startup>, bool, Option<u64>);
 
 pub struct Monitor<'a> {
-    brief: Brief<'a>,
-    reporter: Reporter<'a>,
-    reader: Option<Reader>,
+    launch: Launch<'a>,
+    output: &'a Output,
+    files: OutputFiles,
     sightings: Sightings,
+    patience: Patience,
     clock: Clock,
+    shown: Shown,
     pid: Option<i32>,
-    could_not_start: bool,
     is_script: bool,
     /// The launcher that the script was last seen to run.
     inner_pid: Option<i32>,
-    holder: Option<Holder>,
-    /// Who was connected to `srun` at the last look. The controller also connects, but only for a moment.
-    connected_before: BTreeSet<IpAddr>,
-    startup_ms: Option<u32>,
     /// How many lines a script had printed before its launcher ran.
     preamble: usize,
-    /// The ranks' signs of life up to the moment when the threshold passed.
-    pulses_before_due: u64,
-    reported: Option<Gist>,
-    /// The same for the daemon: what the launcher shows, and roughly how much it has said.
-    handed_over: Option<([bool; 3], Option<u32>)>,
-    terminated_at: Option<Instant>,
+    complaint: String,
+    /// Who was connected at the last look. Slurm's controller connects too, but only for a moment.
+    callers_before: BTreeSet<IpAddr>,
+    has_learnt: bool,
+    /// What was known when a report was last considered.
+    considered: Option<(u64, usize, usize, LauncherView)>,
+    signalled_at: Option<Instant>,
+    killed_at: Option<Instant>,
 }
 
 impl<'a> Monitor<'a> {
-    pub fn new(mut brief: Brief<'a>, reporter: Reporter<'a>) -> Self {
+    pub fn new(
+        launch: Launch<'a>,
+        output: &'a Output,
+        files: OutputFiles,
+        sightings: Sightings,
+        hang_after: Option<Duration>,
+    ) -> Self {
+        let mut patience: Patience = launch.cache.get(&PATIENCE_KEY).unwrap_or_default();
+        patience.hang_after = hang_after;
+        let view =
+            LauncherView { began: launch.started_at.timestamp_millis(), ..LauncherView::default() };
         Self {
-            is_script: brief.launch.launcher.kind == Kind::Other,
-            inner_pid: None,
-            reader: brief.markers.take().map(Reader::new),
-            clock: Clock::new(brief.launch.started_at.timestamp_millis()),
-            brief,
-            reporter,
-            sightings: Sightings::default(),
+            is_script: !launch.command.launcher.is_known(),
+            launch,
+            output,
+            files,
+            sightings,
+            patience,
+            clock: Clock::default(),
+            shown: Shown { view, ..Shown::default() },
             pid: None,
-            could_not_start: false,
-            holder: None,
-            connected_before: BTreeSet::new(),
-            startup_ms: None,
+            inner_pid: None,
             preamble: 0,
-            pulses_before_due: 0,
-            reported: None,
-            handed_over: None,
-            terminated_at: None,
+            complaint: String::new(),
+            callers_before: BTreeSet::new(),
+            has_learnt: false,
+            considered: None,
+            signalled_at: None,
+            killed_at: None,
         }
     }
 
-    pub fn run(mut self, events: &Receiver<Event>) {
-        let (started, mut pause, mut is_warm) = (Instant::now(), SHORTEST_TICK, false);
-        loop {
+    pub fn run(mut self, events: &Receiver<Event>, reporter: &mut Reporter, kills_hung: bool) {
+        let (started, mut pause) = (Instant::now(), SHORTEST_TICK);
+        while !self.shown.view.ended {
             match events.recv_timeout(pause) {
                 Ok(Event::Started(pid)) => self.pid = Some(pid),
-                Ok(Event::NotStarted) => self.could_not_start = true,
-                Ok(Event::Ended(end, text)) => break self.tick(pause, text, Some(end)),
+                Ok(Event::NotStarted(complaint)) => {
+                    (self.complaint, self.shown.view.not_started) = (complaint + "\n", true)
+                }
+                Ok(Event::Signalled) => self.signalled_at = Some(Instant::now()),
+                Ok(Event::Ended(exit_code, interrupted_after)) => {
+                    let Shown { view, .. } = &mut self.shown;
+                    (view.ended, view.interrupted_after) = (true, interrupted_after);
+                    self.shown.exit_code = exit_code;
+                    self.tick(pause, reporter);
+                }
                 Err(RecvTimeoutError::Disconnected) => break,
                 Err(RecvTimeoutError::Timeout) => {
                     let awake = Instant::now();
-                    self.tick(pause, self.brief.output.text(), None);
-                    pause = self.next_pause(started.elapsed(), awake.elapsed());
-                    if !is_warm && self.brief.launch.launcher.kind != Kind::Other {
-                        self.brief.launch.warm_up();
-                        // Reading the catalogue takes milliseconds, which the end of a job would wait for.
-                        if self.brief.launch.job.scheduler.is_some() {
-                            self.brief.catalogue.signatures().next();
-                        }
-                        is_warm = true;
+                    self.tick(pause, reporter);
+                    let is_hung = reporter.outcome() == Some(Outcome::Hung);
+                    if is_hung && kills_hung {
+                        self.end_launcher();
+                    }
+                    // Looks less often as time goes by, and less often still where looking is slow.
+                    let longest = if reporter.has_reported() && !is_hung {
+                        LONGEST_TICK_UNDER_WAY
+                    } else {
+                        LONGEST_TICK
+                    };
+                    pause = (started.elapsed() / 16)
+                        .max(awake.elapsed() * 2)
+                        .clamp(SHORTEST_TICK, longest);
+                    // The end of a job would otherwise wait for these.
+                    self.launch.stack(&self.sightings);
+                    if Job::of(&self.launch.environment).id.is_some() {
+                        self.launch.catalogue.signatures().next();
                     }
                 }
             }
         }
-        self.reporter.finish();
     }
 
-    /// Looks less often as time goes by, and less often still where looking is slow.
-    fn next_pause(&self, age: Duration, busy: Duration) -> Duration {
-        let is_over = |(outcome, ..): &Gist| *outcome != Outcome::Hung;
-        let is_under_way =
-            self.reported.as_ref().is_some_and(is_over) || self.handed_over.is_some();
-        let longest = if is_under_way { LONGEST_TICK_UNDER_WAY } else { LONGEST_TICK };
-        (age / 16).max(busy * 2).clamp(SHORTEST_TICK, longest)
-    }
+    fn tick(&mut self, pause: Duration, reporter: &mut Reporter) {
+        let has_ended = self.shown.view.ended;
+        self.shown.text = self.output.text() + &self.complaint;
+        // Time passes before the markers are read, so that a node which has moved starts from zero.
+        let is_excused = self.is_excused();
+        let clocks = self.sightings.nodes.values_mut().map(|node| &mut node.clock);
+        clocks.chain([&mut self.clock]).for_each(|clock| clock.tick(pause, is_excused));
+        if self.sightings.read() {
+            self.clock = Clock::default();
+        }
+        self.look_inside_script();
+        self.look_at_wait();
+        self.look_at_callers(reporter.is_handing_over());
+        self.learn_usual_startup();
 
-    fn tick(&mut self, pause: Duration, text: String, end: Option<End>) {
-        self.reader.iter_mut().for_each(|reader| reader.read_into(&mut self.sightings));
-        self.look_inside_script(end.is_some());
-        if end.is_none() {
-            self.look_at_connections();
-        }
-        let world = self.sightings.main_world();
-        let startup = world.map(|world| world.startup(&self.sightings));
-        self.holder = startup.is_none().then(|| self.holder(&text, end.as_ref())).flatten();
-
-        let is_stopped = end.is_none() && self.pid.is_some_and(processes::is_stopped);
-        self.clock.tick(pause, self.sightings.advances, is_stopped);
-        if self.holder == Some(Holder::Others) {
-            self.clock.restart();
-        }
-        if matches!(startup, Some(Startup::Complete | Startup::Connecting)) {
-            let measured = || self.clock.startup_ms(world?.last_initialised);
-            self.startup_ms = self.startup_ms.or_else(measured);
-        }
-        if self.clock.stalled < self.threshold(world) {
-            self.pulses_before_due = self.sightings.pulses;
-        }
-        let evidence = self.evidence(world, startup, text, end);
-        self.consider(&evidence);
-    }
-
-    /// Shows where the tasks run when they leave no markers.
-    fn look_at_connections(&mut self) {
-        let is_unheard = match self.sightings.main_world() {
-            Some(world) => !world.uses_mpi && !world.all_heard(),
-            None => self.holder.is_none(),
+        let is_early = |node: &Node| {
+            self.sightings.main_world.is_some_and(|id| node.is_early(id, &self.patience))
         };
-        if let Some(pid) =
-            self.pid.filter(|_| is_unheard && self.brief.launch.launcher.kind == Kind::Srun)
-        {
-            let now = processes::step_addresses(pid);
-            self.sightings.connected.extend(now.intersection(&self.connected_before));
-            self.connected_before = now;
+        let is_settled =
+            self.clock.stalled >= SETTLING || self.patience.is_overdue(&self.clock, self.tasks());
+        let is_decided =
+            self.sightings.main_world.is_some() && !self.sightings.nodes.values().any(is_early);
+        if has_ended || is_settled || is_decided {
+            self.complete_view();
+            self.consider(reporter);
         }
     }
 
-    /// A site's script hides the real launcher, with its options and variables.
-    fn look_inside_script(&mut self, has_ended: bool) {
-        let Brief { launch, files, output, .. } = &mut self.brief;
-        let uses_mpi = self.sightings.main_world().is_some_and(|world| world.uses_mpi);
-        if !self.is_script || uses_mpi && self.inner_pid.is_some() {
+    fn tasks(&self) -> u32 {
+        let asked = || {
+            self.launch
+                .command
+                .tasks()
+                .unwrap_or_else(|| Job::of(&self.launch.environment).hosts().len() as u32)
+        };
+        self.sightings.worlds().map(World::tasks).max().unwrap_or_else(asked)
+    }
+
+    /// Whether the launch is suspended or being ended. An `srun` outside its job runs on while Slurm
+    /// has the ranks stopped, but a node's first rank gives signs of life from inside `MPI_Init`.
+    fn is_excused(&self) -> bool {
+        let Self { sightings, .. } = self;
+        let is_in_init = |world: &World| {
+            world.ranks.values().next().is_some_and(|first| first.reached == Phase::InInit)
+        };
+        let has_no_pulse = self.launch.command.is_srun()
+            && !self.shown.text.contains("error")
+            && sightings.worlds().any(is_in_init)
+            && sightings.nodes.values().all(|node| !node.markers_lost)
+            && sightings
+                .last_heard
+                .is_some_and(|time| time.elapsed() > SETTLING + self.clock.stalled / 4);
+        has_no_pulse
+            || self.signalled_at.is_some_and(|time| time.elapsed() < KILL_GRACE)
+            || !self.shown.view.ended && self.pid.is_some_and(processes::is_stopped)
+    }
+
+    fn restart(&mut self) {
+        (self.clock, self.shown.view.began) = (Clock::default(), Utc::now().timestamp_millis());
+    }
+
+    fn look_inside_script(&mut self) {
+        if !self.is_script
+            || self.inner_pid.is_some() && self.sightings.worlds().any(|world| world.uses_mpi)
+        {
             return;
         }
-        let found = self.pid.and_then(processes::inner_launcher);
-        if let Some((pid, launcher, environment)) = found.filter(|it| Some(it.0) != self.inner_pid)
+        let running = self
+            .pid
+            .and_then(script::running_launcher)
+            .filter(|(pid, _)| Some(*pid) != self.inner_pid);
+        let marked = self.sightings.nodes.values().find_map(|node| node.launcher.as_ref());
+        if let Some((pid, command)) = running
+            && let Some(environment) = script::environment_of(pid)
         {
-            self.inner_pid = Some(pid);
-            launch.job = Job::of(&environment);
-            *files = OutputFiles::of(&launcher);
-            self.preamble = output.counts().lines;
-            launch.allowed.learn_secrets(&environment);
-            (launch.launcher, launch.environment) = (launcher, environment);
-            if self.sightings.main_world().is_none() {
-                self.clock.restart();
+            (self.inner_pid, self.preamble, self.files) =
+                (Some(pid), self.output.lines(), OutputFiles::of(&command));
+            self.launch.is_really(command, environment);
+            if self.sightings.main_world.is_none() {
+                self.restart();
             }
         } else if let Some(path) =
-            self.sightings.launcher.clone().filter(|_| has_ended && self.inner_pid.is_none())
+            marked.filter(|_| self.shown.view.ended && self.inner_pid.is_none())
+            && let Some((command, assigned)) =
+                script::ended_launcher(path, &self.launch.command.words)
         {
-            // It came and went between two looks. Only under a wrapper such as `time` is more
-            // than its name known.
-            let words = &launch.launcher.words;
-            let is_it = |word: &String| {
-                on_path(word).next().and_then(|it| it.canonicalize().ok()).as_ref() == Some(&path)
-            };
-            let inner = match words.iter().position(is_it) {
-                Some(at) => {
-                    let assigned = words[..at].iter().filter_map(|word| word.split_once('='));
-                    launch.environment.extend(assigned.map(|(name, it)| (name.into(), it.into())));
-                    launch.allowed.learn_secrets(&launch.environment);
-                    Launcher::find(words[at..].to_vec())
-                }
-                None => Launcher::at(Some(path.clone()), vec![path.display().to_string()]),
-            };
-            if inner.kind != Kind::Other {
-                *files = OutputFiles::of(&inner);
-                launch.launcher = inner;
+            self.files = OutputFiles::of(&command);
+            self.launch.is_really(
+                command,
+                self.launch.environment.clone().into_iter().chain(assigned).collect(),
+            );
+        }
+    }
+
+    /// Finds out whether the launcher waits for resources, and whether its own step holds them.
+    fn look_at_wait(&mut self) {
+        let Shown { view, is_waiting, text, .. } = &mut self.shown;
+        let announced = self.launch.catalogue.waiting(text);
+        let waits = self.sightings.main_world.is_none()
+            && (announced.is_some() || !view.ended && self.pid.is_some_and(processes::awaits_step));
+        if waits || !view.ended || self.sightings.main_world.is_some() {
+            let overlaps = self.launch.command.has("overlap")
+                || self.launch.environment.contains_key("SLURM_OVERLAP");
+            let is_own = self.launch.is_in_step && !overlaps && announced != Some(Wait::Queue);
+            (view.waits_on_own_step, *is_waiting) = (waits && is_own, waits && !is_own);
+        } else {
+            // The processes have gone. What they showed last stands if a signal ended them.
+            *is_waiting &= view.interrupted_after.is_some();
+        }
+        if *is_waiting {
+            self.restart();
+        }
+    }
+
+    /// Shows where the tasks run when they leave no markers. A node's daemon says that better of
+    /// the nodes to which `mpirun` has sent a daemon of its own.
+    fn look_at_callers(&mut self, has_daemons: bool) {
+        let is_unheard =
+            !self.sightings.are_all_heard() && !self.sightings.worlds().any(|world| world.uses_mpi);
+        let is_telling =
+            is_unheard && !self.shown.is_waiting && (!has_daemons || self.launch.command.is_srun());
+        if let Some((launcher, _)) =
+            self.pid.filter(|_| is_telling).and_then(script::running_launcher)
+        {
+            let now = processes::callers(launcher);
+            self.shown.callers.extend(now.intersection(&self.callers_before));
+            self.callers_before = now;
+        }
+    }
+
+    fn learn_usual_startup(&mut self) {
+        let (mut worlds, tasks) = (self.sightings.worlds(), self.tasks());
+        if let Some(program) = worlds.clone().find_map(|world| world.program.as_ref())
+            && worlds.all(|world| world.startup() == Some(Startup::Complete))
+            && !std::mem::replace(&mut self.has_learnt, true)
+        {
+            let taken = Utc::now().timestamp_millis() - self.shown.view.began;
+            if self.patience.remember(
+                program,
+                tasks,
+                Duration::from_millis(taken.max(0).unsigned_abs()),
+            ) {
+                self.launch.cache.put(&PATIENCE_KEY, &self.patience, &[]);
             }
         }
     }
 
-    fn holder(&self, text: &str, end: Option<&End>) -> Option<Holder> {
-        let announced = self.brief.catalogue.waiting(text);
-        match end {
-            None if announced.is_some() || self.pid.is_some_and(processes::awaits_step) => {}
-            Some(_) if announced.is_some() => {}
-            // The processes have gone, so what they showed last stands.
-            Some(End { interrupted_after: Some(_), .. }) => return self.holder,
-            _ => return self.holder.filter(|&holder| end.is_some() && holder == Holder::OwnStep),
-        }
-        let Launch { launcher, environment, job, .. } = &self.brief.launch;
-        let overlaps = launcher.has(&["overlap"]) || environment.contains_key("SLURM_OVERLAP");
-        let is_own = job.in_step && !overlaps && announced != Some(Wait::Queue);
-        Some(if is_own { Holder::OwnStep } else { Holder::Others })
+    fn complete_view(&mut self) {
+        let (facts, tasks) = (self.sightings.facts(), self.tasks());
+        let job = Job::of(&facts).id.or(Job::of(&self.launch.environment).id);
+        let step = facts.get("SLURM_STEP_ID").map(String::as_str);
+        let (messages, lines_in_files) =
+            self.files.read(self.launch.catalogue, job.as_deref(), step);
+        let Shown { view, text, callers, exit_code, .. } = &mut self.shown;
+        view.interrupted_after
+            .iter_mut()
+            .chain([&mut *text])
+            .for_each(|text| text.insert_str(0, &messages));
+        view.overdue = self.patience.is_overdue(&self.clock, tasks);
+        view.stuck = view.ended
+            && self.patience.is_stuck(
+                &self.clock,
+                self.launch.program().unwrap_or_default(),
+                tasks,
+            );
+
+        let is_through =
+            self.sightings.worlds().any(|world| world.startup() == Some(Startup::Complete));
+        let is_in_doubt = view.overdue && !is_through || view.ended && *exit_code != Some(0);
+        let has_no_room = is_in_doubt && !self.sightings.has_room();
+        self.sightings.nodes.values_mut().for_each(|node| node.markers_lost |= has_no_room);
+        let Sightings { nodes, main_world, source, .. } = &self.sightings;
+        let lines = self.output.lines().saturating_sub(self.preamble) + lines_in_files;
+        let may_be_running =
+            !self.launch.command.launcher.is_known() || lines > count_lines(text.as_bytes());
+        let step_nodes = facts
+            .get("SLURM_STEP_NODELIST")
+            .filter(|_| self.launch.command.is_srun())
+            .map_or(0, |list| schedulers::expand(list).len());
+        let heard: BTreeSet<_> = nodes.values().flat_map(|node| &node.addresses).collect();
+        view.out_of_sight = source.is_none()
+            || has_no_room
+            || main_world.is_none() && may_be_running
+            || callers.len() >= step_nodes && callers.iter().any(|caller| !heard.contains(caller))
+            || nodes.values().any(|node| {
+                node.markers_lost || node.surroundings().any(|world| world.view.partly_unobserved)
+            })
+            || is_in_doubt && self.launch.shuts_library_out();
     }
 
-    fn threshold(&self, world: Option<&World>) -> Duration {
-        let Launch { launcher, job, .. } = &self.brief.launch;
-        let tasks =
-            || world.map(World::tasks).or(launcher.tasks()).unwrap_or(job.hosts.len() as u32);
-        self.brief.hang_after.unwrap_or_else(|| default_threshold(tasks()))
-    }
-
-    /// An `srun` outside its job runs on while Slurm has the ranks stopped. The first rank of a
-    /// node keeps sending signs of life from inside `MPI_Init`, unless it is stopped too.
-    fn seems_suspended(&self, world: &World, text: &str) -> bool {
-        let mut hosts = BTreeSet::new();
-        let mut firsts = world.heard().filter(|rank| hosts.insert(rank.host));
-        self.brief.launch.launcher.kind == Kind::Srun
-            && self.sightings.pulses == self.pulses_before_due
-            && !text.contains("error")
-            && firsts.any(|rank| rank.reached == Phase::InInit)
-    }
-
-    fn evidence(
-        &self,
-        world: Option<&World>,
-        startup: Option<Startup>,
-        mut text: String,
-        mut end: Option<End>,
-    ) -> Evidence {
-        let is_due = self.clock.stalled >= self.threshold(world);
-        let settled = is_due || self.clock.stalled >= SETTLING;
-        let is_decisive = is_due || end.is_some();
-        let mut lines = self.brief.output.counts().lines.saturating_sub(self.preamble);
-        if settled || end.is_some() {
-            let fact = |name| self.sightings.fact(world, name);
-            let job = fact("SLURM_JOB_ID").or(self.brief.launch.job.id.as_deref());
-            let (messages, lines_in_files) =
-                self.brief.files.read(self.brief.catalogue, job, fact("SLURM_STEP_ID"));
-            lines += lines_in_files;
-            text.insert_str(0, &messages);
-            let before_signal = end.iter_mut().flat_map(|end| &mut end.interrupted_after);
-            before_signal.for_each(|earlier| earlier.insert_str(0, &messages));
+    fn consider(&mut self, reporter: &mut Reporter) {
+        let Self { sightings, patience, shown, launch, .. } = self;
+        let overdue = sightings
+            .nodes
+            .values()
+            .filter(|node| sightings.main_world.is_some_and(|id| node.is_overdue(id, patience)));
+        let known =
+            Some((sightings.changes, overdue.count(), shown.text.len(), shown.view.clone()));
+        if std::mem::replace(&mut self.considered, known) == self.considered {
+            return;
         }
-        let has_foreign_lines = lines > super::watcher::count_lines(text.as_bytes());
-        let waits_on_own_step = self.holder == Some(Holder::OwnStep);
-        let is_under_way = |world: &World| {
-            world.all_reached(Phase::InFinalize) || world.has_communicated(&self.sightings)
-        };
-        Evidence {
-            startup,
-            overdue: is_due && !world.is_some_and(|world| self.seems_suspended(world, &text)),
-            settled,
-            out_of_sight: !waits_on_own_step
-                && self.is_out_of_sight(world, startup, has_foreign_lines, is_decisive),
-            has_mpi: world.is_some_and(|world| world.heard().any(|rank| rank.has_mpi)),
-            under_way: startup == Some(Startup::Complete) && world.is_some_and(is_under_way),
-            waits_on_own_step,
-            text,
-            end,
+        let mut report = launch.lead(sightings, shown);
+        // Under a daemon only this node's ranks can be heard from here, and the server assembles.
+        if !reporter.is_handing_over() {
+            let LauncherView { began, ended, .. } = shown.view;
+            let observer =
+                Observer { patience, variables: &launch.config.variables, began, has_ended: ended };
+            let observation = sightings.observation(report, observer);
+            let Some(whole) = assemble(&observation, &Presence::default(), launch.catalogue).report
+            else {
+                return;
+            };
+            report = whole;
         }
-    }
-
-    /// Whether a step has begun on all of its nodes, though some cannot write markers.
-    fn unheard_nodes_are_running(&self, world: Option<&World>) -> bool {
-        let nodes = self.sightings.fact(world, "SLURM_STEP_NODELIST").map(scheduler::expand);
-        let heard = world.map_or(0, |world| world.hosts().len());
-        nodes.is_some_and(|all| heard < all.len() && all.len() <= self.sightings.connected.len())
-    }
-
-    fn is_out_of_sight(
-        &self,
-        world: Option<&World>,
-        startup: Option<Startup>,
-        has_foreign_lines: bool,
-        is_decisive: bool,
-    ) -> bool {
-        let Launch { launcher, environment, .. } = &self.brief.launch;
-        let Some(reader) = &self.reader else { return true };
-        let is_unloadable =
-            || self.brief.output.counts().loader_errors > 0 || is_shut_out(launcher, environment);
-
-        let is_hidden = match startup {
-            Some(Startup::Complete | Startup::Alone | Startup::Refused) => return false,
-            Some(Startup::InInit | Startup::Connecting) => false,
-            Some(Startup::TasksRunning) => world.is_some_and(|world| {
-                let has_mpi = world.heard().any(|rank| rank.has_mpi);
-                world.partly_unobserved
-                    || !has_mpi && self.brief.launch.wraps_static_or_mpi_program()
-            }),
-            Some(Startup::Spawning) => is_unloadable() || self.unheard_nodes_are_running(world),
-            None => {
-                launcher.kind == Kind::Other
-                    || has_foreign_lines
-                    || !self.sightings.connected.is_empty()
-                    || is_unloadable()
-                    || is_decisive && self.brief.launch.has_static_program()
-            }
-        };
-        is_hidden || is_decisive && !reader.has_room()
-    }
-
-    /// Only this node's ranks can be heard from here, so the judging is left to the server.
-    fn hand_over(&mut self, evidence: &Evidence) {
-        let verdict = self.brief.catalogue.explain_known(&evidence.text, Outcome::Unknown);
-        let Evidence { overdue, waits_on_own_step, out_of_sight, .. } = *evidence;
-        let flags = [overdue, waits_on_own_step, out_of_sight];
-        let gist = Some((flags, evidence.text.len().checked_ilog2()));
-        if evidence.end.is_some() || evidence.settled && gist != self.handed_over {
-            let waiting = self.holder == Some(Holder::Others);
-            let seen = Observation { sightings: &self.sightings, waiting, startup_ms: None };
-            let verdict = judge(evidence, self.brief.catalogue).unwrap_or(verdict);
-            let report = self.brief.launch.report(&seen, evidence, &verdict);
-            self.reporter.submit(as_leading_part(report, evidence, self.clock.began));
-            self.handed_over = gist;
-        }
-    }
-
-    fn consider(&mut self, evidence: &Evidence) {
-        if self.reporter.slot.is_some() {
-            return self.hand_over(evidence);
-        }
-        let Some(mut verdict) = judge(evidence, self.brief.catalogue) else { return };
-        if self.could_not_start {
-            verdict.outcome = Outcome::Failed;
-            (verdict.stage, verdict.signature) = (Some(Stage::Environment), Some(NOT_FOUND.into()));
-        }
-        let is_hung = verdict.outcome == Outcome::Hung;
-        let progress = is_hung.then_some(self.sightings.advances);
-        let Evidence { startup, under_way, .. } = *evidence;
-        let gist = Some((verdict.outcome, verdict.signature.clone(), startup, under_way, progress));
-        if evidence.end.is_some() || gist != self.reported {
-            let waiting = self.holder == Some(Holder::Others);
-            let seen =
-                Observation { sightings: &self.sightings, waiting, startup_ms: self.startup_ms };
-            self.reporter.submit(self.brief.launch.report(&seen, evidence, &verdict));
-            self.reported = gist;
-        }
-        if is_hung && self.brief.kill_hung && evidence.end.is_none() {
-            self.end_launcher();
-        }
+        reporter.submit(report, &launch.secrets, shown.view.ended);
     }
 
     fn end_launcher(&mut self) {
         let Some(launcher) = self.pid.and_then(Pid::from_raw) else { return };
-        match self.terminated_at {
+        match self.killed_at {
             None => signals::send(launcher, libc::SIGTERM),
             Some(time) if time.elapsed() > KILL_GRACE => signals::send(launcher, libc::SIGKILL),
             Some(_) => {}
         }
-        self.terminated_at.get_or_insert_with(Instant::now);
+        self.killed_at.get_or_insert_with(Instant::now);
     }
 }

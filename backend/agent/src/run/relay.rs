@@ -2,10 +2,9 @@
 
 use std::io::{self, IsTerminal};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd, RawFd};
-use std::sync::{Arc, LazyLock, mpsc};
+use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
 
-use memchr::memmem::Finder;
 use rustix::event::{EventfdFlags, PollFd, PollFlags, eventfd, poll};
 use rustix::fs::{OFlags, fcntl_setfl, fstat};
 use rustix::io::Errno;
@@ -13,29 +12,22 @@ use rustix::pipe::{PipeFlags, pipe_with};
 use rustix::pty::{OpenptFlags, ioctl_tiocgptpeer, openpt, unlockpt};
 use rustix::termios::{self, OptionalActions, OutputModes};
 
-use crate::launcher::{Kind, Launcher};
-use crate::shared::{PRELOAD_PREFIX, file_name};
+use super::channel::FromWatcher;
+use crate::launchers::CommandLine;
 
 /// A pipe's capacity, so that one read takes all that has been written.
 const CHUNK_BYTES: usize = 64 * 1024;
-const LOADER_ERROR: &[u8] = b"ERROR: ld.so: object '";
 
 pub struct Stream {
     source: OwnedFd,
     destination: OwnedFd,
 }
 
-pub enum Seen<'a> {
-    Output(&'a [u8]),
-    /// Some process could not load the preload library.
-    LoaderError,
-}
-
 /// The streams to carry, standard error first, and the launcher's ends for its standard output
 /// and error. Two descriptors of one file share a stream, which keeps their order.
-pub fn connect(launcher: &Launcher) -> io::Result<(Vec<Stream>, [Option<OwnedFd>; 2])> {
+pub fn connect(command: &CommandLine) -> io::Result<(Vec<Stream>, [Option<OwnedFd>; 2])> {
     // Other commands may want to control the terminal through these descriptors.
-    let only_writes = launcher.kind != Kind::Other && !launcher.has(&["pty"]);
+    let only_writes = command.launcher.is_known() && !command.has("pty");
     let mut streams = Vec::new();
     let mut tap = |destination: BorrowedFd| -> io::Result<_> {
         let (source, end) = match destination.is_terminal() {
@@ -70,28 +62,13 @@ fn terminal_like(real: BorrowedFd) -> io::Result<(OwnedFd, OwnedFd)> {
     Ok((outer, inner))
 }
 
-/// Where the loader complains that it cannot see the preload library, with any rank label.
-fn loader_error(bytes: &[u8]) -> Option<std::ops::Range<usize>> {
-    static COMPLAINT: LazyLock<Finder> =
-        LazyLock::new(|| Finder::new(".so' from LD_PRELOAD cannot be"));
-    let is_ours = |&at: &usize| file_name(&bytes[..at]).starts_with(PRELOAD_PREFIX.as_bytes());
-    let name = COMPLAINT.find_iter(bytes).find(is_ours)?;
-    let line = memchr::memrchr(b'\n', &bytes[..name]).map_or(0, |at| at + 1);
-    let start = line + memchr::memmem::rfind(&bytes[line..name], LOADER_ERROR)?;
-    let end = name + memchr::memchr(b'\n', &bytes[name..])? + 1;
-    let before = bytes[line..start].trim_ascii();
-    let is_label = before.starts_with(b"[") && before.ends_with(b"]")
-        || before.starts_with(b"[") && before.ends_with(b">:")
-        || before.strip_suffix(b":").is_some_and(|rank| rank.iter().all(u8::is_ascii_digit));
-    Some(if is_label { line } else { start }..end)
-}
-
 impl Stream {
     pub fn descriptors(&self) -> [RawFd; 2] {
         [self.source.as_raw_fd(), self.destination.as_raw_fd()]
     }
 
-    /// Fails only when the reader has gone. On a full disk the bytes are lost, as they would be.
+    /// Fails only where the writer would get a signal. On a full disk the bytes are lost, as they
+    /// would be.
     fn write(&self, mut bytes: &[u8]) -> Result<(), Errno> {
         while !bytes.is_empty() {
             match rustix::io::write(&self.destination, bytes) {
@@ -99,28 +76,22 @@ impl Stream {
                 Err(Errno::AGAIN | Errno::INTR) => {
                     let _ = poll(&mut [PollFd::new(&self.destination, PollFlags::OUT)], None);
                 }
-                Err(Errno::PIPE) => return Err(Errno::PIPE),
+                Err(error @ (Errno::PIPE | Errno::FBIG)) => return Err(error),
                 Err(_) => break,
             }
         }
         Ok(())
     }
 
-    fn pass_on(&self, mut bytes: &[u8], observe: &impl Fn(Seen)) -> Result<(), Errno> {
-        loop {
-            let error = loader_error(bytes);
-            let kept = &bytes[..error.as_ref().map_or(bytes.len(), |error| error.start)];
-            let written = self.write(kept);
-            observe(Seen::Output(kept));
-            let Some(error) = error.filter(|_| written.is_ok()) else { return written };
-            observe(Seen::LoaderError);
-            bytes = &bytes[error.end..];
-        }
-    }
-
     /// Copies until every writer or the reader has gone. Once `drain` is set, `drained` is dropped
     /// as soon as what had been written by then is out, however long other writers go on.
-    fn carry(&self, drain: &OwnedFd, drained: mpsc::Sender<()>, observe: impl Fn(Seen)) {
+    fn carry(
+        &self,
+        drain: &OwnedFd,
+        drained: mpsc::Sender<()>,
+        observe: impl Fn(&[u8]),
+        too_large: impl Fn(),
+    ) {
         let mut buffer = vec![0; CHUNK_BYTES];
         let (mut drained, mut owed) = (Some(drained), None::<usize>);
         let mut watch_reader = true;
@@ -147,7 +118,14 @@ impl Stream {
                 None => {}
             }
             match rustix::io::read(&self.source, &mut buffer[..]) {
-                Ok(count @ 1..) if self.pass_on(&buffer[..count], &observe).is_ok() => {
+                Ok(count @ 1..) => {
+                    let written = self.write(&buffer[..count]);
+                    observe(&buffer[..count]);
+                    match written {
+                        Err(Errno::FBIG) => too_large(),
+                        Err(_) => return,
+                        Ok(()) => {}
+                    }
                     owed = owed.map(|owed| owed.saturating_sub(count));
                 }
                 Err(Errno::AGAIN) => owed = owed.map(|_| 0),
@@ -166,21 +144,26 @@ pub struct Relays {
 }
 
 impl Relays {
-    /// Both functions are told the stream's index.
+    /// `observe` is told the stream's index.
     pub fn start(
         streams: Vec<Stream>,
-        observe: impl Fn(usize, Seen) + Clone + Send + 'static,
-        closed: impl Fn(usize) + Clone + Send + 'static,
+        observe: impl Fn(usize, &[u8]) + Clone + Send + 'static,
+        tell: impl Fn(FromWatcher) + Clone + Send + 'static,
     ) -> io::Result<Self> {
         let drain = Arc::new(eventfd(0, EventfdFlags::CLOEXEC)?);
         let (sender, drained) = mpsc::channel();
         let spawn = |(index, stream): (usize, Stream)| {
             let (drain, sender) = (drain.clone(), sender.clone());
-            let (observe, closed) = (observe.clone(), closed.clone());
+            let (observe, tell) = (observe.clone(), tell.clone());
             std::thread::Builder::new().spawn(move || {
-                stream.carry(&drain, sender, |seen| observe(index, seen));
+                stream.carry(
+                    &drain,
+                    sender,
+                    |bytes| observe(index, bytes),
+                    || tell(FromWatcher::TooLarge),
+                );
                 drop(stream);
-                closed(index);
+                tell(FromWatcher::Closed(index));
             })
         };
         let threads = streams.into_iter().enumerate().map(spawn).collect::<io::Result<_>>()?;

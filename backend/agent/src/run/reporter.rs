@@ -1,95 +1,124 @@
-//! Numbers a launch's revisions, spools them, and has a thread of its own deliver them.
+//! Numbers a launch's revisions, and gives them to the node's daemon or else to a thread that sends.
 
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
-use std::thread::JoinHandle;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use launchwatch_model::{Outcome, Report};
 
-use crate::boot::Boot;
 use crate::config::Config;
-use crate::delivery::{Server, pause_after, send_waiting};
+use crate::privacy::{Scrubbed, Secrets};
+use crate::send::delivery::send_waiting;
+use crate::send::server::{Server, pause_after};
+use crate::send::spool::Spool;
 use crate::site::handover::Slot;
-use crate::spool::Spool;
 use crate::state::{Chore, StateDir};
+use crate::system::boot::Boot;
 
 const FIRST_RETRY: Duration = Duration::from_secs(2);
 const LONGEST_RETRY: Duration = Duration::from_secs(300);
+/// How long the end of a job is held back for a server that has been answering.
+const DELIVERY_GRACE: Duration = Duration::from_millis(250);
 
-/// The channel that carries these closes once delivery has been tried for the last time.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Milestone {
-    GoodStartSpooled,
-    LastSpooled,
-}
+/// Wakes the sender, with the report if the spool could not take it.
+type Order = Option<Scrubbed<Report>>;
 
 pub struct Reporter<'a> {
     config: &'a Config,
     state: Option<&'a StateDir>,
-    pub slot: Option<&'a Slot>,
+    slot: Option<&'a Slot>,
     boot: Option<Boot>,
-    last: Option<Report>,
-    milestones: Sender<Milestone>,
-    /// Wakes the sender, with the report if the spool could not take it.
-    work: Sender<Option<Report>>,
-    sender: Option<JoinHandle<()>>,
+    last: Option<Scrubbed<Report>>,
+    orders: Sender<Order>,
+    /// Closes once the sender has made its last try.
+    sender_done: Receiver<()>,
+}
+
+/// A running launch is reported again only when this changes.
+fn summary(report: &Report) -> impl PartialEq + use<> {
+    let Report { outcome, signature, observed, progress, .. } = report.clone();
+    let view = report.part.as_ref().and_then(|part| part.launcher.clone());
+    let said = view.as_ref().and_then(|_| report.output.as_ref()?.len().checked_ilog2());
+    (outcome, signature, observed, (outcome == Some(Outcome::Hung)).then_some(progress), view, said)
 }
 
 impl<'a> Reporter<'a> {
-    pub fn start(
-        config: &'a Config,
-        state: Option<&'a StateDir>,
-        slot: Option<&'a Slot>,
-        milestones: Sender<Milestone>,
-    ) -> Self {
-        let (work, orders) = mpsc::channel();
-        let owned = (config.clone(), state.cloned());
-        let send = move || keep_sending(&owned.0, owned.1.as_ref(), &orders);
-        let sender = std::thread::Builder::new().spawn(send).ok();
-        Self { config, state, slot, boot: Boot::this(), last: None, milestones, work, sender }
+    pub fn start(config: &'a Config, state: Option<&'a StateDir>, slot: Option<&'a Slot>) -> Self {
+        let ((orders, received), (is_done, sender_done)) = (mpsc::channel(), mpsc::channel());
+        if slot.is_none() {
+            // A server that has come back is noticed now, and not when the launch is over.
+            if state.is_some_and(|state| state.trouble(Chore::Sending).is_some()) {
+                let _ = orders.send(None);
+            }
+            let (config, state) = (config.clone(), state.cloned());
+            let _ = std::thread::Builder::new().spawn(move || {
+                keep_sending(&config, state.as_ref(), &received);
+                drop::<Sender<()>>(is_done);
+            });
+        }
+        Self { config, state, slot, boot: Boot::this(), last: None, orders, sender_done }
+    }
+
+    pub fn is_handing_over(&self) -> bool {
+        self.slot.is_some()
+    }
+
+    pub fn has_reported(&self) -> bool {
+        self.last.is_some()
+    }
+
+    pub fn outcome(&self) -> Option<Outcome> {
+        self.last.as_ref()?.outcome
     }
 
     pub fn note(&self, trouble: Option<&anyhow::Error>) {
         self.state.inspect(|state| state.set_trouble(Chore::Observing, trouble));
     }
 
-    /// Does nothing if the report says the same as the last.
-    pub fn submit(&mut self, mut report: Report) {
-        if let Some(slot) = self.slot {
-            return slot.hand_over(report).unwrap_or_else(|trouble| self.note(Some(&trouble)));
-        }
-        if let Some(last) = &self.last {
-            (report.revision, report.dropped_reports) = (last.revision, last.dropped_reports);
-            if report == *last {
-                return;
-            }
-            report.revision += 1;
-        }
-        let spooled = self.spool(&mut report).inspect_err(|trouble| self.note(Some(trouble)));
-        let _ = self.work.send(spooled.is_err().then(|| report.clone()));
-        if report.outcome == Some(Outcome::Ok) {
-            let _ = self.milestones.send(Milestone::GoodStartSpooled);
-        }
+    pub fn submit(&mut self, report: Report, secrets: &Secrets, is_last: bool) {
+        let report = Scrubbed::new(report, secrets);
+        let is_news =
+            is_last || self.last.as_ref().is_none_or(|last| summary(last) != summary(&report));
+        let Some(mut report) = report.after(self.last.as_ref(), 0).filter(|_| is_news) else {
+            return;
+        };
+        let kept = match self.slot {
+            Some(slot) => slot.hand_over(&report),
+            None => self.spool(&mut report),
+        };
+        let _ = self.orders.send(kept.is_err().then(|| report.clone()));
+        kept.unwrap_or_else(|trouble| self.note(Some(&trouble)));
         self.last = Some(report);
     }
 
-    fn spool(&self, report: &mut Report) -> Result<()> {
+    fn spool(&self, report: &mut Scrubbed<Report>) -> Result<()> {
         let mut add_to = |state: &StateDir| Spool::open(state, self.config)?.add(report, self.boot);
         let usual = add_to(self.state.context("no directory can hold the spool")?);
-        usual
-            .or_else(|trouble| StateDir::stand_in().and_then(|it| add_to(&it)).map_err(|_| trouble))
+        usual.or_else(|trouble| {
+            StateDir::stand_in().and_then(|state| add_to(&state)).map_err(|_| trouble)
+        })
     }
 
-    pub fn finish(self) {
-        let _ = self.milestones.send(Milestone::LastSpooled);
-        drop(self.work);
-        self.sender.map(JoinHandle::join);
+    /// When a job's script ends, the scheduler kills this process. So `release`, which lets the
+    /// script go on, waits for the delivery if `holds_job`, unless the server has been failing.
+    pub fn finish(self, holds_job: bool, release: impl FnOnce()) {
+        drop(self.orders);
+        let was_answering = self.state.is_none_or(|state| state.trouble(Chore::Sending).is_none());
+        if holds_job
+            && was_answering
+            && self.sender_done.recv_timeout(DELIVERY_GRACE) == Err(RecvTimeoutError::Timeout)
+        {
+            let trouble =
+                anyhow!("the server did not answer within {DELIVERY_GRACE:?} of a launch's end");
+            self.state.inspect(|state| state.set_trouble(Chore::Sending, Some(&trouble)));
+        }
+        release();
+        let _ = self.sender_done.recv();
     }
 }
 
 /// Tries again for as long as the launch lasts. What is left goes with the next launch, or `flush`.
-fn keep_sending(config: &Config, state: Option<&StateDir>, orders: &Receiver<Option<Report>>) {
+fn keep_sending(config: &Config, state: Option<&StateDir>, orders: &Receiver<Order>) {
     let (mut unspooled, mut retry, mut back_off) = (None, None, FIRST_RETRY);
     loop {
         match orders.recv_timeout(retry.unwrap_or(Duration::MAX)) {
@@ -100,7 +129,7 @@ fn keep_sending(config: &Config, state: Option<&StateDir>, orders: &Receiver<Opt
         let sent = match &unspooled {
             Some(report) => Server::new(config).and_then(|server| server.post_unspooled(report)),
             None => StateDir::all(config)
-                .and_then(|all| all.iter().try_for_each(|it| send_waiting(config, it))),
+                .and_then(|all| all.iter().try_for_each(|state| send_waiting(config, state))),
         };
         state.inspect(|state| state.set_trouble(Chore::Sending, sent.as_ref().err()));
         retry = sent.as_ref().err().map(|error| pause_after(error, back_off));

@@ -1,18 +1,23 @@
-//! What the agent does when it is started as one of the [`crate::shims`].
+//! What the agent does when it is started as one of the shims.
 
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
-use super::{Args, run, run_unobserved};
+use super::args::Args;
+use super::front::{run, run_unobserved};
 use crate::config::{Config, SITE_FILE};
-use crate::launcher::{Kind, Launcher, base_name, is_program, on_path};
-use crate::scheduler::{self, Job};
-use crate::shared::{DAEMONS, MARKERS, TASK, is_of_job};
-use crate::shims::{NAMES, is_shim};
+use crate::launchers::CommandLine;
+use crate::observe::inject;
+use crate::schedulers::Job;
+use crate::shared::environment::{MARKERS, TASK, is_of_job};
+use crate::shared::launchers::is_daemon;
+use crate::shared::task::State;
 use crate::site::handover::{CLAIMED, Slot};
-use crate::site::{self, NodeDir, rollout};
-use crate::{preload, variable};
+use crate::site::node_dir::{NodeDir, site_config};
+use crate::site::rollout;
+use crate::system::programs::{SHIMS, base_name, is_program, is_shim, on_path};
+use crate::system::{user, variable};
 
 /// The job and step in which a shim ran, and then the programs that it has called, with colons between.
 const CALLED: &str = "LAUNCHWATCH_SHIM_CALLED";
@@ -23,7 +28,7 @@ const MAX_CALLS: usize = 3;
 pub fn take_over() {
     let mut words: Vec<OsString> = env::args_os().collect();
     let called = words.first().and_then(|word| Path::new(word).file_name());
-    let Some(&name) = NAMES.iter().find(|&name| called == Some(OsStr::new(name))) else { return };
+    let Some(&name) = SHIMS.iter().find(|&name| called == Some(OsStr::new(name))) else { return };
     let next = if name == "srun" { next_srun() } else { on_path(name).next().zip(Some(false)) };
     let Some((real, is_called_back)) = next else {
         eprintln!("{name}: command not found");
@@ -39,7 +44,7 @@ pub fn take_over() {
         let others = env::split_paths(&path).filter(|folder| !is_shim(&folder.join(name)));
         set_variable("PATH", env::join_paths(others).unwrap_or(path.clone()));
     }
-    let launcher = Launcher::find(words.iter().map(|it| it.to_string_lossy().into()).collect());
+    let launcher = CommandLine::find(words.iter().map(|it| it.to_string_lossy().into()).collect());
     match if is_called_back { Plan::StandAside } else { plan(&launcher) } {
         Plan::StandAside => run_unobserved(&words),
         Plan::Decline => {
@@ -49,14 +54,7 @@ pub fn take_over() {
         Plan::Observe(slot) => {
             set_variable(CLAIMED, "1");
             let config_file = slot.as_ref().map(|_| Path::new(SITE_FILE));
-            let args = Args {
-                hang_after: None,
-                kill_hung: false,
-                no_preload: false,
-                command: words,
-                slot,
-            };
-            run(&args, config_file)
+            run(&Args { command: words, slot, ..Args::default() }, config_file)
         }
     }
 }
@@ -97,7 +95,7 @@ enum Plan {
     Observe(Option<Slot>),
 }
 
-fn plan(launcher: &Launcher) -> Plan {
+fn plan(launcher: &CommandLine) -> Plan {
     if is_helper(launcher) || rollout::is_switched_off() {
         return Plan::StandAside;
     }
@@ -105,21 +103,21 @@ fn plan(launcher: &Launcher) -> Plan {
         return Plan::Decline;
     }
     let node_dir = NodeDir::locate();
-    if variable("LAUNCHWATCH_TOKEN").is_some() || !node_dir.is_prepared() {
+    let has_own_token =
+        variable("LAUNCHWATCH_TOKEN").or(variable("LAUNCHWATCH_TOKEN_FILE")).is_some();
+    if has_own_token || !node_dir.is_prepared() {
         // A fault in the user's config is for `run` to note.
         let has_server = Config::load(None).map_or(true, |config| config.url.is_some());
         return if has_server { Plan::Observe(None) } else { Plan::StandAside };
     }
-    let (true, Ok(config), Ok(slot)) = (node_dir.is_open(), site::config(), Slot::new(&node_dir))
+    let (true, Ok(config), Ok(slot)) = (node_dir.is_open(), site_config(), Slot::new(&node_dir))
     else {
         return Plan::StandAside;
     };
     let mut job = Job::current();
-    let asked = launcher
-        .value(&["p", "partition"])
-        .filter(|it| launcher.kind == Kind::Srun && !it.contains(','));
+    let asked = launcher.value("p partition").filter(|it| launcher.is_srun() && !it.contains(','));
     job.partition = job.partition.or(asked.map(String::from));
-    match config.rollout.covers(scheduler::user, &job) {
+    match config.rollout.covers(user, &job) {
         Some(true) => Plan::Observe(Some(slot)),
         Some(false) => Plan::Decline,
         None => Plan::StandAside,
@@ -127,9 +125,9 @@ fn plan(launcher: &Launcher) -> Plan {
 }
 
 /// The `srun` with which an `mpirun` starts its daemons.
-fn is_helper(launcher: &Launcher) -> bool {
+fn is_helper(launcher: &CommandLine) -> bool {
     let mut programs = launcher.program_words().iter().take(1).map(|word| base_name(word));
-    launcher.kind == Kind::Srun && programs.any(|name| DAEMONS.contains(&name.as_bytes()))
+    launcher.is_srun() && programs.any(|name| is_daemon(name.as_bytes()))
 }
 
 /// Whether an agent started this launcher, perhaps through a script. One that a task starts is
@@ -137,7 +135,9 @@ fn is_helper(launcher: &Launcher) -> bool {
 fn is_already_observed() -> bool {
     let parent = fs::read_link(format!("/proc/{}/exe", std::os::unix::process::parent_id()));
     parent.is_ok_and(|path| path.ends_with("launchwatch-agent"))
-        || preload::is_inherited()
+        || inject::is_inherited()
             && variable(MARKERS).is_some_and(|markers| !is_of_job(markers.as_bytes()))
-            && variable(TASK).is_some_and(|state| state.starts_with("00000000"))
+            && variable(TASK)
+                .and_then(|text| State::read(text.as_bytes()))
+                .is_some_and(|state| state.started_by == 0)
 }

@@ -16,6 +16,7 @@ use libc::{SIGCHLD, SIGHUP, SIGINT, SIGPIPE, SIGQUIT, SIGTERM, SIGTSTP, SIGTTIN,
 use rustix::process::{Pid, Signal, WaitOptions, getpgid, getpgrp, kill_process, waitpid};
 
 use super::channel::Channel;
+use super::fork::fork;
 
 /// `timeout` and Slurm signal one process after another.
 const SENDER_TIME: Duration = Duration::from_millis(10);
@@ -139,12 +140,11 @@ impl Signals {
 
     pub fn add_witness(&mut self) {
         let Ok((ours, theirs)) = Channel::pair() else { return };
-        let witness =
-            super::fork(c"lw-witness", &[theirs.as_raw_fd(), self.queue.as_raw_fd()], || {
-                while let Ok(Some(())) = theirs.receive(None) {
-                    theirs.send(&pending(&self.queue));
-                }
-            });
+        let witness = fork(c"lw-witness", &[theirs.as_raw_fd(), self.queue.as_raw_fd()], || {
+            while let Ok(Some(())) = theirs.receive(None) {
+                theirs.send(&pending(&self.queue));
+            }
+        });
         self.witness = witness.map(|pid| (pid, ours));
     }
 

@@ -1,113 +1,44 @@
 //! The detached process that prepares a launch, carries its output and sees its report off.
 
 use std::os::unix::process::ExitStatusExt;
-use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::ExitStatus;
-use std::sync::mpsc::{self, Receiver, Sender};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
+use std::sync::mpsc::{self, Sender};
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
-use launchwatch_model::judge::End;
-
-use launchwatch_model::excerpt::StackMessages;
-
+use super::args::Args;
 use super::channel::{Channel, FromWatcher, ToWatcher};
-use super::monitor::{Brief, Event, Monitor};
-use super::output_files::OutputFiles;
-use super::relay::{Relays, Seen, Stream};
-use super::reporter::{Milestone, Reporter};
-use super::{Args, processes, signals};
+use super::monitor::{Event, Monitor};
+use super::relay::{Relays, Stream};
+use super::reporter::Reporter;
+use super::signals;
 use crate::config::Config;
-use crate::delivery::FINISHING_LOCK;
-use crate::launch::Launch;
-use crate::launcher::{Kind, Launcher};
-use crate::preload::{self, Injection};
-use crate::scheduler::Job;
-use crate::state::{StateDir, random_id, remove_stale};
+use crate::launchers::CommandLine;
+use crate::observe::inject::Place;
+use crate::observe::launch::Launch;
+use crate::observe::output::Output;
+use crate::observe::output_files::OutputFiles;
+use crate::observe::sightings::Sightings;
+use crate::schedulers::Job;
+use crate::send::delivery::FINISHING_LOCK;
+use crate::state::StateDir;
+use crate::system::files::remove_stale;
+use crate::system::processes::{self, Process};
 
-/// How long the end of a batch job is held back for the last report to reach the server.
-const DELIVERY_GRACE: Duration = Duration::from_millis(4);
 /// A launch that outlives a signal by this long has shrugged it off.
 const SIGNAL_MEMORY: Duration = Duration::from_secs(600);
+/// Signals that follow each other this closely are one attempt to end the launch.
+const SIGNAL_BURST: Duration = Duration::from_secs(10);
 const ORPHAN_POLL: Duration = Duration::from_millis(50);
 /// An agent and a launcher that die within this time were killed together.
 const KILLED_TOGETHER: Duration = Duration::from_millis(200);
 const ABANDONED_AFTER: Duration = Duration::from_secs(14 * 24 * 3600);
-/// Lines are only counted to see whether any is the application's.
-const MAX_COUNTED_LINES: usize = 10_000;
-
-/// What has passed through the relays.
-#[derive(Default)]
-pub struct Output {
-    streams: [Mutex<Option<StackMessages>>; 2],
-    counts: Mutex<Counts>,
-}
-
-#[derive(Clone, Copy, Default)]
-pub struct Counts {
-    pub lines: usize,
-    pub loader_errors: usize,
-}
-
-/// Blank lines do not count, and neither does one that is unfinished.
-pub fn count_lines(bytes: &[u8]) -> usize {
-    let lines = bytes.split_inclusive(|&byte| byte == b'\n');
-    lines.filter(|line| line.ends_with(b"\n") && line.iter().any(u8::is_ascii_alphanumeric)).count()
-}
-
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-impl Output {
-    fn observe(&self, stream: usize, seen: Seen) {
-        let Seen::Output(bytes) = seen else { return locked(&self.counts).loader_errors += 1 };
-        let mut messages = locked(&self.streams[stream]);
-        // A fault in the filter must not stop the relay.
-        if catch_unwind(AssertUnwindSafe(|| messages.iter_mut().for_each(|it| it.push(bytes))))
-            .is_err()
-        {
-            *messages = None;
-        }
-        let mut counts = locked(&self.counts);
-        if counts.lines < MAX_COUNTED_LINES {
-            counts.lines += count_lines(bytes);
-        }
-    }
-
-    pub fn counts(&self) -> Counts {
-        *locked(&self.counts)
-    }
-
-    pub fn text(&self) -> String {
-        self.streams.iter().filter_map(|it| locked(it).as_ref().map(StackMessages::text)).collect()
-    }
-
-    fn finish(&self) -> String {
-        self.streams.iter().filter_map(|it| locked(it).take()).map(StackMessages::finish).collect()
-    }
-}
-
-pub fn inject(
-    config: &Config,
-    state: &StateDir,
-    launcher: &Launcher,
-) -> Result<(Injection, PathBuf)> {
-    let library = preload::install(state)?;
-    // Elsewhere the loader's complaints are taken out of the output, and the search is spared.
-    let bypasses_relays = OutputFiles::of(launcher).are_named() || launcher.has(&["pty"]);
-    let alias = bypasses_relays.then(|| preload::install_alias(&library, launcher));
-    let library = alias.flatten().unwrap_or(library);
-    let markers = state.folder(Path::new("markers").join(random_id()))?;
-    Ok((Injection::new(config, launcher, &library, &markers), markers))
-}
 
 pub fn run(
     args: &Args,
     config_file: Option<&Path>,
-    launcher: Launcher,
+    command: CommandLine,
     streams: Vec<Stream>,
     front: Channel,
 ) {
@@ -118,139 +49,108 @@ pub fn run(
         Err(error) => (Config::without_files(), Some(error)),
     };
     let state = StateDir::open(&config).ok();
-    let is_wanted = config.preload && !args.no_preload && !preload::starts_container(&launcher);
-    let injected = match &args.slot {
-        _ if !is_wanted => None,
-        Some(slot) => Some(Ok((
-            Injection::new(&config, &launcher, &slot.library, &slot.markers),
-            slot.markers.clone(),
-        ))),
-        None => state.as_ref().map(|state| inject(&config, state, &launcher)),
+    let place = match &args.slot {
+        _ if !config.preload || args.no_preload || command.starts_container() => None,
+        Some(slot) => Some(slot.place.clone()),
+        None => state
+            .as_ref()
+            .and_then(|state| Place::in_state(state).map_err(|error| trouble = Some(error)).ok()),
     };
-    let (injection, markers) =
-        injected.and_then(|it| it.map_err(|error| trouble = Some(error)).ok()).unzip();
-    let files = OutputFiles::before(&launcher);
+    let files = OutputFiles::before(&command);
     let catalogue = config.catalogue().map_err(|error| trouble = Some(error)).unwrap_or_default();
 
-    let (front, is_srun) = (Arc::new(front), launcher.kind == Kind::Srun);
-    let output = Arc::new(Output::default());
-    output.streams.iter().for_each(|it| *locked(it) = Some(StackMessages::for_site(&catalogue)));
+    let (front, output, is_srun) =
+        (Arc::new(front), Arc::new(Output::new(&catalogue)), command.is_srun());
     let (observer, told) = (output.clone(), front.clone());
-    let observe = move |stream, seen: Seen| observer.observe(stream, seen);
-    let closed = move |stream| told.send(&FromWatcher::Closed(stream));
-    let Ok(relays) = Relays::start(streams, observe, closed) else { return };
+    let observe = move |stream, bytes: &[u8]| observer.push(stream, bytes);
+    let tell = move |message| told.send(&message);
+    let Ok(relays) = Relays::start(streams, observe, tell) else { return };
+    let injection = place.as_ref().map(|place| place.for_launcher(&config, &command));
     front.send(&FromWatcher::Prepared(injection.unwrap_or_default()));
 
     let (events, monitor_events) = mpsc::channel();
-    let (milestone_sender, milestones) = mpsc::channel();
+    let (finishing, lock_held) = mpsc::channel();
+    // A container, like a job, ends all of its processes with its first.
+    let holds_job = Job::current().id.is_some() || Process::this().is_in_container();
     std::thread::scope(|scope| {
         let monitor = std::thread::Builder::new().spawn_scoped(scope, || {
-            let reporter =
-                Reporter::start(&config, state.as_ref(), args.slot.as_ref(), milestone_sender);
+            let mut reporter = Reporter::start(&config, state.as_ref(), args.slot.as_ref());
             reporter.note(trouble.as_ref());
-            let launch = Launch::here(launcher, &config, state.as_ref());
-
-            let brief = Brief {
+            let launch = Launch::here(command, &config, &catalogue, state.as_ref());
+            let sightings = Sightings::of(place.map(|place| place.markers));
+            let source = sightings.own_folder().map(Path::to_owned);
+            let monitor = Monitor::new(
                 launch,
-                catalogue: &catalogue,
-                output: &output,
+                &output,
                 files,
-                markers: markers.clone(),
-                hang_after: args.hang_after.or(config.hang_after),
-                kill_hung: args.kill_hung,
-            };
-            Monitor::new(brief, reporter).run(&{ monitor_events });
+                sightings,
+                args.hang_after.or(config.hang_after),
+            );
+            monitor.run(&{ monitor_events }, &mut reporter, args.kill_hung);
+            drop(lock_held);
+            reporter.finish(holds_job, || {
+                front.send(&FromWatcher::Finished);
+                if let Some(markers) = source {
+                    let _ = std::fs::remove_dir_all(&markers);
+                    markers.parent().inspect(|all| remove_stale(all, ABANDONED_AFTER));
+                }
+            });
         });
-        let (end, complaint) = follow(&front, &output, &events, is_srun);
+        let end = follow(&front, &output, &events, is_srun);
         relays.drain();
         front.send(&FromWatcher::Drained);
-        let finishing = state.as_ref().and_then(|state| state.lock(FINISHING_LOCK).ok());
-        if let Some(lock) = &finishing {
+        // `flush` waits for this lock, which the monitor drops once the last report is spooled.
+        if let Some(lock) = state.as_ref().and_then(|state| state.lock(FINISHING_LOCK).ok()) {
             lock.share(Instant::now() + Duration::from_secs(1));
-        }
-        let ended_well = end.exit_code == Some(0);
-        let _ = events.send(Event::Ended(end, output.finish() + &complaint));
-        let is_spooled = Job::current().scheduler.is_some() && hold_job(&milestones, ended_well);
-        front.send(&FromWatcher::Finished);
-        if !is_spooled {
-            milestones.iter().find(|milestone| *milestone == Milestone::LastSpooled);
+            let _ = finishing.send(lock);
         }
         drop(finishing);
-        if let Some(markers) = markers.as_ref().filter(|_| args.slot.is_none()) {
-            let _ = std::fs::remove_dir_all(markers);
-            markers.parent().inspect(|all| remove_stale(all, ABANDONED_AFTER));
+        if events.send(end).is_err() || !holds_job {
+            front.send(&FromWatcher::Finished);
         }
         let _ = monitor.map(std::thread::ScopedJoinHandle::join);
     });
     relays.finish();
 }
 
-/// When a job's script ends, the scheduler kills this process. So the script is kept waiting until
-/// news is safe in the spool, and for a moment at least. Tells whether the last report is spooled.
-fn hold_job(milestones: &Receiver<Milestone>, ended_well: bool) -> bool {
-    let deadline = Instant::now() + DELIVERY_GRACE;
-    let earlier: Vec<_> = milestones.try_iter().collect();
-    let mut is_spooled = earlier.contains(&Milestone::LastSpooled);
-    let is_news = !(ended_well && earlier.contains(&Milestone::GoodStartSpooled));
-    if is_news && !is_spooled {
-        is_spooled = milestones.iter().any(|milestone| milestone == Milestone::LastSpooled);
-    }
-
-    while let Ok(milestone) =
-        milestones.recv_timeout(deadline.saturating_duration_since(Instant::now()))
-    {
-        is_spooled |= milestone == Milestone::LastSpooled;
-    }
-    is_spooled
-}
-
-/// Waits for the launcher to end. Also gives the agent's complaint if it could not be started.
-fn follow(
-    front: &Channel,
-    output: &Output,
-    events: &Sender<Event>,
-    is_srun: bool,
-) -> (End, String) {
-    let (mut launcher, mut complaint) = (None, String::new());
-    let mut signalled: Option<(i32, Instant, String)> = None;
+/// Waits for the launcher to end.
+fn follow(front: &Channel, output: &Output, events: &Sender<Event>, is_srun: bool) -> Event {
+    let (mut launcher, mut signalled) = (None, None::<(i32, Instant, String)>);
     let status = loop {
-        match front.receive(None) {
-            Ok(Some(ToWatcher::Started(pid))) => {
-                launcher = Some(pid);
-                let _ = events.send(Event::Started(pid));
-            }
-            Ok(Some(ToWatcher::NotStarted(message))) => {
-                complaint = message + "\n";
-                let _ = events.send(Event::NotStarted);
-            }
+        let _ = events.send(match front.receive(None) {
+            Ok(Some(ToWatcher::Started(pid))) => Event::Started(*launcher.insert(pid)),
+            Ok(Some(ToWatcher::NotStarted(complaint))) => Event::NotStarted(complaint),
             Ok(Some(ToWatcher::Signalled(signal))) => {
-                let first = signalled.filter(|(_, at, _)| at.elapsed() < Duration::from_secs(10));
-                signalled =
-                    Some((signal, Instant::now(), first.map_or_else(|| output.text(), |it| it.2)));
+                let first = signalled.filter(|(_, at, _)| at.elapsed() < SIGNAL_BURST);
+                signalled = Some((
+                    signal,
+                    Instant::now(),
+                    first.map_or_else(|| output.text(), |(.., text)| text),
+                ));
+                Event::Signalled
             }
             Ok(Some(ToWatcher::Ended(status))) => break Some(ExitStatus::from_raw(status)),
             Ok(None) | Err(_) => break None,
-        }
+        });
     };
     let was_killed = match status {
         Some(status) => status.signal().is_some_and(|signal| {
             signals::is_ending(signal) || [libc::SIGKILL, libc::SIGPIPE].contains(&signal)
         }),
         None => {
-            let mut polls = 0;
+            let orphaned = Instant::now();
             while launcher.is_some_and(processes::is_running) {
                 std::thread::sleep(ORPHAN_POLL);
-                polls += 1;
             }
-            ORPHAN_POLL * polls <= KILLED_TOGETHER
+            orphaned.elapsed() <= KILLED_TOGETHER + ORPHAN_POLL
         }
     };
     // One Ctrl-C only makes srun print its status.
     let was_enquiry =
-        |signal| is_srun && signal == libc::SIGINT && status.is_some_and(|it| it.success());
+        |signal| is_srun && signal == libc::SIGINT && status.is_some_and(|status| status.success());
     let signalled =
         signalled.filter(|(signal, at, _)| at.elapsed() < SIGNAL_MEMORY && !was_enquiry(*signal));
     let interrupted_after =
         signalled.map(|(.., text)| text).or_else(|| was_killed.then(|| output.text()));
-    (End { exit_code: status.map(signals::exit_code), interrupted_after }, complaint)
+    Event::Ended(status.map(signals::exit_code), interrupted_after)
 }

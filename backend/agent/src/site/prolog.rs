@@ -4,15 +4,16 @@
 
 use std::io::Write;
 
-use super::NodeDir;
-use super::handover::markers_for;
+use super::node_dir::{NodeDir, site_config};
 use crate::config::switch;
-use crate::preload::{self, Injection};
-use crate::scheduler::{self, Job};
-use crate::shared::task::{FAMILIES, State};
-use crate::shared::{JOB_KEY, MARKERS, SETTINGS, digest};
-use crate::state::random_id;
-use crate::{read_text, variable};
+use crate::observe::inject;
+use crate::schedulers::Job;
+use crate::shared::environment::{JOB_KEY, MARKERS, SETTINGS};
+use crate::shared::launchers::{LAUNCHERS, SRUN};
+use crate::shared::task::State;
+use crate::shared::text::digest;
+use crate::system::files::{random_id, read_text};
+use crate::system::{user, variable};
 
 /// The same on every node of a step. With the last two, a reused job number is another key.
 const STEP_NAMES: [&str; 5] = [
@@ -30,7 +31,7 @@ pub fn run() -> anyhow::Result<()> {
 /// The lines for Slurm to act on. Anything amiss means none.
 fn instructions() -> Option<String> {
     let node_dir = NodeDir::locate();
-    let is_covered = preload::is_inherited() && variable(MARKERS).is_some();
+    let is_covered = inject::is_inherited() && variable(MARKERS).is_some();
     if is_covered
         || switch("LAUNCHWATCH_DISABLE") == Some(true)
         || !node_dir.is_open()
@@ -38,8 +39,8 @@ fn instructions() -> Option<String> {
     {
         return None;
     }
-    let config = super::config().ok().filter(|config| config.preload)?;
-    let user = || variable("SLURM_JOB_USER").or_else(scheduler::user);
+    let config = site_config().ok().filter(|config| config.preload)?;
+    let user = || variable("SLURM_JOB_USER").or_else(user);
     config.rollout.covers(user, &Job::current())?.then_some(())?;
 
     let mut state = State::here();
@@ -47,15 +48,15 @@ fn instructions() -> Option<String> {
         random_id()
     } else {
         // This task is yet to be announced, by its first process.
-        state.seen[FAMILIES.iter().position(|family| family.name == "srun")?..].fill(0);
+        state.seen[LAUNCHERS.iter().position(|&launcher| *launcher == SRUN)?..].fill(0);
         let names = STEP_NAMES.map(|name| variable(name).unwrap_or_default());
         format!("{:016x}", digest(names.iter().map(|name| name.as_bytes())))
     };
-    let markers = markers_for(&node_dir, &format!("{JOB_KEY}{key}"));
-    let mut injection = Injection::of_variables(&config, state, &node_dir.library(), &markers);
+    let mut variables = node_dir.place(&format!("{JOB_KEY}{key}")).variables(&config, state);
     // Slurm takes no empty value, and no variable is called "-".
-    injection.set(SETTINGS, [&["-".into()], &config.variables[..]].concat().join(" "));
-    let lines = injection.variables.iter().map(|(name, value)| {
+    variables
+        .push((SETTINGS.into(), [&["-".into()], &config.variables[..]].concat().join(" ").into()));
+    let lines = variables.iter().map(|(name, value)| {
         let value = value.to_str().filter(|value| !value.contains('\n'))?;
         Some(format!("export {name}={value}\n"))
     });

@@ -5,7 +5,8 @@ use std::path::Path;
 use sha2::{Digest, Sha256};
 
 use crate::config::Rollout;
-use crate::scheduler::Job;
+use crate::schedulers::Job;
+use crate::system::files::random_id;
 
 /// While this exists, the node's hooks do nothing.
 const OFF_FILE: &str = "/etc/launchwatch/off";
@@ -31,8 +32,7 @@ impl Rollout {
             return Some(false);
         }
         // Every node draws the same lot for a job, and a larger share keeps the jobs of a smaller.
-        let ticket =
-            job.submission.clone().or(job.id.clone()).unwrap_or_else(crate::state::random_id);
+        let ticket = job.submission.clone().or(job.id.clone()).unwrap_or_else(random_id);
         let digest = Sha256::digest(ticket);
         let lot = f64::from(u16::from_be_bytes([digest[0], digest[1]])) / 65_536.0;
         Some(lot * 100.0 < self.percent)

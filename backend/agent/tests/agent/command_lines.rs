@@ -1,11 +1,15 @@
 //! Telling a launcher's options from its program.
 
-use launchwatch_agent::launcher::Launcher;
-use launchwatch_agent::settings::Allowed;
+use launchwatch_agent::launchers::CommandLine;
+use launchwatch_agent::observe::settings::public_options;
 use proptest::prelude::*;
 
-fn launcher(line: &str) -> Launcher {
-    Launcher::at(None, line.split(' ').map(String::from).collect())
+fn launcher(line: &str) -> CommandLine {
+    CommandLine::at(None, line.split(' ').map(String::from).collect())
+}
+
+fn shown(command: &CommandLine) -> Option<String> {
+    public_options(command, &[], &Default::default())
 }
 
 #[test]
@@ -28,9 +32,10 @@ fn options_end_where_the_program_begins() {
             "--part gpu --export … --comment … --db-token … --bcast",
             None,
         ),
-        ("mpirun -xA=1 -xUCX_TLS=tcp app", "-x … -xUCX_TLS=tcp", None),
+        ("srun --accel-bind g --treewidth 4 --wh app", "--accel-bind g --treewidth 4 --wh", None),
+        ("orterun -xA=1 -xUCX_TLS=tcp app", "-x … -xUCX_TLS=tcp", None),
         (
-            "mpirun -np 2 -mca pml ucx --map-by ppr:1:node app --np 3",
+            "orterun -np 2 -mca pml ucx --map-by ppr:1:node app --np 3",
             "-np 2 -mca pml ucx --map-by ppr:1:node",
             Some(2),
         ),
@@ -42,7 +47,7 @@ fn options_end_where_the_program_begins() {
     ];
     for (line, options, tasks) in cases {
         let launcher = launcher(line);
-        assert_eq!(launcher.public_args(&Allowed::default()).unwrap(), options);
+        assert_eq!(shown(&launcher).unwrap(), options);
         assert_eq!(
             (launcher.program_words()[0].as_str(), launcher.tasks()),
             ("app", tasks),
@@ -54,7 +59,7 @@ fn options_end_where_the_program_begins() {
 #[test]
 fn hosts_are_read_in_each_launchers_spelling() {
     assert_eq!(launcher("srun -w cn[01-02],gpu1 app").hosts(), ["cn01", "cn02", "gpu1"]);
-    assert_eq!(launcher("mpirun -H me@a:4,10.0.0.2:2,+n1 app").hosts(), ["a", "10.0.0.2"]);
+    assert_eq!(launcher("orterun -H me@a:4,10.0.0.2:2,+n1 app").hosts(), ["a", "10.0.0.2"]);
     assert_eq!(launcher("mpiexec.hydra -hosts a:2,b app").hosts(), ["a", "b"]);
 }
 
@@ -70,28 +75,28 @@ fn programs_are_read_from_the_files_that_list_them() {
         let file = folder.path().join("list");
         std::fs::write(&file, text).unwrap();
         let words = start.split(' ').map(String::from).chain([file.display().to_string()]);
-        let launcher = Launcher::find(words.collect());
+        let launcher = CommandLine::find(words.collect());
         assert_eq!((&*launcher.program_words()[0], launcher.tasks()), ("./app", Some(tasks)));
         assert_eq!(launcher.hosts(), hosts);
-        assert!(!launcher.public_args(&Allowed::default()).unwrap().contains("private"));
+        assert!(!shown(&launcher).unwrap().contains("private"));
     }
 }
 
 proptest! {
     #[test]
     fn no_argument_of_the_program_is_ever_reported(
-        name in "srun|mpirun|mpiexec\\.hydra",
+        name in "srun|orterun|mpiexec\\.hydra",
         options in "( (-n 2|--unheard-of|--unheard-of 7|-l|-v|--wait=3)){0,5}",
         arguments in "( (-n |--mca |-x |--|-|--export=)?private[=a-z]{0,3}){0,5}",
     ) {
-        let shown = launcher(&format!("{name}{options} app{arguments}")).public_args(&Allowed::default());
+        let shown = shown(&launcher(&format!("{name}{options} app{arguments}")));
         prop_assert!(!shown.unwrap_or_default().contains("private"));
     }
 
     #[test]
-    fn any_command_line_can_be_read(name in "srun|mpirun|mpiexec\\.hydra", words in "( (-{0,2}[nwxHé=:\\[,1]{0,4}|--mca|-genv)){0,6}") {
+    fn any_command_line_can_be_read(name in "srun|orterun|mpiexec\\.hydra", words in "( (-{0,2}[nwxHé=:\\[,1]{0,4}|--mca|-genv)){0,6}") {
         let launcher = launcher(&format!("{name}{words}"));
-        launcher.public_args(&Allowed::default());
+        shown(&launcher);
         launcher.hosts();
         prop_assert!(launcher.options.iter().all(|option| option.words.end <= launcher.words.len()));
     }

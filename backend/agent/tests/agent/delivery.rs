@@ -72,6 +72,20 @@ fn inside_a_job_a_failure_is_spooled_before_the_script_can_end() {
 }
 
 #[test]
+fn inside_a_job_the_last_report_is_delivered_before_the_script_can_end() {
+    let site = Site::with_mpi();
+    let line = "SLURM_JOB_ID=5 $run mpirun ./app; cd .local/state/launchwatch; ls spool; cat trouble*; true";
+    // A machine so busy that the wait runs out says so, and the next launch finds the server again.
+    eventually("a launch that the server answers in time", || {
+        site.succeed("launchwatch-agent flush");
+        let left = site.succeed(line);
+        assert!(left.is_empty() || left.contains("did not answer within"), "{left}");
+        left.is_empty()
+    });
+    assert_eq!(site.launches().pop().unwrap()["exit_code"], 0);
+}
+
+#[test]
 fn a_full_spool_drops_the_oldest_and_counts_them() {
     let site = Site::new();
     site.configure("spool_max_reports = 3");

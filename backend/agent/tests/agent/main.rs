@@ -9,6 +9,7 @@ mod outcomes;
 mod output;
 mod preload;
 mod privacy;
+mod replay;
 mod setup;
 mod signals;
 mod site;

@@ -27,6 +27,8 @@ pub struct Record {
     pub mood: Mood,
     pub stored: Vec<Value>,
     pub tokens: Vec<String>,
+    /// Every byte of every request's body.
+    pub bodies: String,
 }
 
 pub struct Mock {
@@ -74,6 +76,7 @@ fn serve(stream: impl Read + Write, record: &Mutex<Record>) -> Option<()> {
     let reports: Vec<Value> = serde_json::from_slice(&body).unwrap();
 
     let mut record = record.lock().unwrap();
+    record.bodies += &String::from_utf8_lossy(&body);
     record.tokens.push(header("authorization: Bearer ")?.into());
     let (status, body) = match record.mood {
         Mood::Silent => {

@@ -260,3 +260,87 @@ fn asking_a_launcher_for_its_version_is_no_launch() {
         "--version []\n0 delivered, 0 waiting\n"
     );
 }
+
+#[test]
+fn another_vendors_mpirun_is_not_open_mpis() {
+    let site = Site::new();
+    site.script("mpirun", "true");
+    site.succeed("rm bin/ompi_info; cp bin/mpirun bin/mpiexec");
+    assert_has(
+        &site.report_of("$run mpirun -np 1 app"),
+        json!({"launcher": "other-mpirun", "pmi": null}),
+    );
+    site.succeed(
+        "$run mpiexec --version; $run mpirun -V; $run mpiexec -help; launchwatch-agent flush",
+    );
+    assert_eq!(site.launches().len(), 1);
+}
+
+const STEP_CANCELLED: &str =
+    "slurmstepd: error: *** STEP 5.0 ON cn01 CANCELLED AT 2026-01-01T00:00:00";
+
+#[test]
+fn the_clean_up_after_an_abort_or_a_nodes_failure_is_no_cancel() {
+    let site = Site::with_mpi();
+    for (variable, work, cause, outcome, signature) in [
+        ("DIE_IN_INIT=1", "", "", "cancelled", json!("step-killed")),
+        ("ABORT_IN_INIT=1", "", "", "failed", json!(null)),
+        ("ABORT_IN_INIT=1", "", " DUE TO TIME LIMIT", "cancelled", json!("time-limit")),
+        ("DIE_IN_INIT=1", "", " DUE TO NODE FAILURE", "failed", json!("slurm-node-failure")),
+        ("", "false", " DUE TO NODE FAILURE", "app_error", json!("slurm-node-failure")),
+    ] {
+        site.script(
+            "srun",
+            &format!("mpirun \"$@\"; echo '{STEP_CANCELLED}{cause} ***'; exit 143"),
+        );
+        let report = site.report_of(&format!("{variable} $run srun ./app {work}"));
+        assert_has(&report, json!({"outcome": outcome, "signature": signature}));
+    }
+}
+
+#[test]
+fn a_launch_that_is_ended_long_after_its_like_were_through_was_hung() {
+    let site = Site::with_mpi();
+    site.report_of("cp app other; $run mpirun -n 2 ./app");
+    let stall = |seconds, program| {
+        format!("STALL_UNTIL=never timeout {seconds} $run mpirun -n 2 ./{program} & sleep 0.2;")
+    };
+    site.succeed(&format!("{}{}{} wait", stall(4, "app"), stall(14, "app"), stall(14, "other")));
+    site.succeed("launchwatch-agent flush");
+    let outcomes: Vec<_> =
+        site.launches().into_iter().map(|launch| launch["outcome"].clone()).collect();
+    assert_eq!(outcomes, ["ok", "cancelled", "hung", "cancelled"]);
+}
+
+#[test]
+fn a_first_failure_behind_a_shell_script_has_the_versions_of_its_mpi() {
+    let site = Site::with_mpi();
+    site.script("mpirun", "exit 1");
+    for (number, (body, version)) in [
+        ("cd $HOME\nexec ./app \"$@\"", json!("9.1rc2")),
+        ("PROGRAM=${HOME}/app; numactl -l \"$PROGRAM\"", json!("9.1rc2")),
+        ("exec \"$(dirname \"$0\")/../app\"", json!("9.1rc2")),
+        ("module load mpi\n./app", json!(null)),
+        ("# ./app\nhostname", json!(null)),
+    ]
+    .into_iter()
+    .enumerate()
+    {
+        site.script(&format!("task{number}"), body);
+        assert_eq!(
+            site.report_of(&format!("$run mpirun task{number}"))["versions"]["mpich"],
+            version,
+            "{body}"
+        );
+    }
+}
+
+#[test]
+fn what_slurm_sets_in_every_job_is_nobodys_setting() {
+    let given = "SLURM_JOB_ID=5 HYDRA_BOOTSTRAP=slurm I_MPI_HYDRA_BOOTSTRAP=slurm \
+        HYDRA_LAUNCHER_EXTRA_ARGS=--external-launcher PRTE_MCA_plm_slurm_args=--external-launcher \
+        I_MPI_HYDRA_BOOTSTRAP_EXEC_EXTRA_ARGS=--external-launcher \
+        OMPI_MCA_plm_slurm_args='--external-launcher --exact'";
+    let report = Site::new().report_of(&format!("{given} $run true"));
+    assert_eq!(report["settings"], json!({"OMPI_MCA_plm_slurm_args": "--exact"}));
+}

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use crate::outcomes::assert_has;
-use crate::site::Site;
+use crate::site::{Site, text};
 
 const RUN: &str = "$run mpirun";
 
@@ -82,35 +82,98 @@ fn a_python_program_that_never_started_has_the_mpi_of_its_mpi4py() {
 }
 
 #[test]
-fn a_limit_on_file_size_does_not_kill_the_ranks() {
-    Site::with_mpi().succeed(&format!("{RUN} -n 2 sh -c 'ulimit -f 0; exec ./app'"));
-}
-
-#[test]
-fn the_loader_does_not_complain_where_the_library_is_missing() {
+fn a_limit_on_file_size_neither_kills_the_ranks_nor_makes_them_hung() {
     let site = Site::with_mpi();
-    site.script("srun", r#"rm "$LD_PRELOAD"; ./app 'echo out; sleep 2' 2>&1 | sed 's/^/0: /'"#);
-    let report = site.report_of("$impatient srun -l ./app >out 2>&1");
-    assert_eq!(site.read("out"), "0: out\n");
-    assert_has(&report, json!({"outcome": "ok", "observed": "nothing"}));
+    for (blocks, observed) in [(2000, "communication"), (0, "nothing")] {
+        let work = format!("sh -c 'ulimit -f {blocks}; exec ./app \"sleep 3\"'");
+        let report = site.report_of(&format!("$impatient mpirun -n 2 {work}"));
+        assert_has(&report, json!({"outcome": "ok", "exit_code": 0, "observed": observed}));
+    }
     assert!(site.server.stored().iter().all(|report| report["outcome"] != "hung"));
 }
 
 #[test]
-fn nor_does_it_complain_into_a_file_that_the_launcher_writes() {
+fn output_past_the_limit_on_file_size_ends_the_launcher_as_it_would() {
+    let site = Site::new();
+    let status =
+        |run| site.succeed(&format!("ulimit -c 0; ulimit -f 2000; {run} yes >out; echo $?"));
+    assert_eq!(status("$run"), status(""));
+}
+
+#[test]
+fn dlsym_finds_mpi_only_where_there_is_one_and_that_one_is_observed() {
     let site = Site::with_mpi();
-    site.script(
-        "srun",
-        r#"[ -z "$HIDE" ] || rm .local/state/launchwatch/*.so; shift 2; mpirun "$@" >out 2>&1"#,
-    );
-    let work = "-o out sh -c 'echo $LD_LIBRARY_PATH; LD_LIBRARY_PATH=/own ./app'";
-    let seen = site.report_of(&format!("LD_LIBRARY_PATH=/a::/b $run srun {work}"));
-    assert_eq!((&*site.read("out"), &seen["observed"]), ("/a::/b\n", &"communication".into()));
-    site.succeed("$run srun -o out sh -c 'echo ${LD_LIBRARY_PATH-unset}'");
-    assert_eq!(site.read("out"), "unset\n");
+    site.compile("finder.c", "-o finder -ldl");
+    for name in ["MPI_Init", "PMPI_Init_thread", "MPI_Finalize", "PMIx_Abort"] {
+        assert_eq!(
+            site.succeed(&format!("{RUN} ./finder {name}")),
+            "0 0 0, with a reason\n",
+            "{name}"
+        );
+    }
+    assert_eq!(site.succeed(&format!("LD_PRELOAD=./libmpi.so {RUN} ./finder MPI_Init")), "1 1 1\n");
     site.succeed("launchwatch-agent flush");
-    let unseen = site.report_of("HIDE=1 $run srun -o out ./app 'echo out'");
-    assert_eq!((&*site.read("out"), &unseen["observed"]), ("out\n", &"nothing".into()));
+    let opened = format!("{RUN} -n 2 ./finder MPI_Init ./libmpi.so");
+    let good = site.report_of(&opened);
+    assert_has(&good, json!({"outcome": "ok", "observed": "communication"}));
+    assert_eq!(good["versions"]["mpich"], "9.1rc2");
+    assert_eq!(site.report_of(&format!("ALONE=1 {opened}"))["signature"], "worlds-of-one");
+}
+
+#[test]
+fn a_users_own_hooks_still_reach_the_next_library_wherever_they_are_loaded() {
+    let site = Site::with_mpi();
+    site.compile("interposer.c", "-shared -fPIC -o first.so -DNAME=\"first\" -ldl");
+    site.compile("interposer.c", "-shared -fPIC -o last.so -DNAME=\"last\" -DHOOKS_DLSYM -ldl");
+    for list in ["./first.so:$LD_PRELOAD:./last.so", "./first.so:./last.so:$LD_PRELOAD"] {
+        let report = site.report_of(&format!("{RUN} sh -c 'LD_PRELOAD={list} ./app' >out"));
+        assert_eq!(
+            (&*site.read("out"), &report["observed"]),
+            ("first\nlast\n", &"communication".into())
+        );
+    }
+}
+
+/// A shell under this name passes for the compiled launcher, and `-c` gives it its work.
+fn with_compiled_srun() -> Site {
+    let site = Site::with_mpi();
+    site.succeed("mkdir bin; cp /bin/sh bin/srun");
+    site
+}
+
+#[test]
+fn the_loader_does_not_complain_on_a_node_that_lacks_the_library() {
+    let site = with_compiled_srun();
+    // The launcher's variables reach the node by another way than its own exec.
+    site.succeed("$run srun -c 'export -p' >variables; rm -r .local/state/launchwatch/lib*");
+    assert!(site.read("variables").contains("LD_PRELOAD"));
+    assert_eq!(site.succeed(". ./variables; sh -c './app \"/bin/echo out\"' 2>&1"), "out\n");
+}
+
+#[test]
+fn a_task_has_its_own_search_path_and_may_replace_it() {
+    let site = with_compiled_srun();
+    let work = r#"srun -c 'mpirun sh -c "echo \${LD_LIBRARY_PATH-unset}; LD_LIBRARY_PATH=/own ./app"' >out"#;
+    for (variable, printed) in [("LD_LIBRARY_PATH=/a::/b", "/a::/b\n"), ("", "unset\n")] {
+        let seen = site.report_of(&format!("{variable} $run {work}"));
+        assert_eq!((&*site.read("out"), &seen["observed"]), (printed, &"communication".into()));
+    }
+}
+
+#[test]
+fn the_library_is_passed_on_only_to_programs_that_can_load_it() {
+    let site = Site::with_mpi();
+    site.compile("wrapper.c", "-static -o static");
+    site.script("srun", "echo \"[$LD_PRELOAD]\"");
+    let gone = "rm $LD_PRELOAD; for way in '' env 'timeout 9' xargs; do $way srun; done";
+    assert_eq!(
+        site.succeed(&format!("{RUN} sh -c \"{}\" 2>&1", gone.replace('$', "\\$"))),
+        "[]\n".repeat(4)
+    );
+    assert_eq!(
+        site.succeed(&format!("LD_PRELOAD=./libmpi.so {RUN} ./static")),
+        "wrapper\n[./libmpi.so]\n"
+    );
 }
 
 #[test]
@@ -130,10 +193,18 @@ fn apptainer_passes_the_library_on_only_where_it_shows_it() {
 }
 
 #[test]
-fn an_exported_value_that_is_not_text_arrives_as_typed() {
+fn an_export_keeps_what_the_user_gave_and_the_programs_arguments_stay_as_typed() {
     let site = Site::new();
-    site.script("srun", r#"printf %s "${1##*A=}""#);
-    assert_eq!(site.shell(r"$run srun --export=A=$(printf '\377') app").stdout, [0xff]);
+    site.succeed("mkdir bin; cp /bin/echo bin/srun");
+    let printed =
+        site.shell(r"$run srun -J --export=job --expo A=$(printf '\377') app --export=B").stdout;
+    let typed = b"-J --export=job --expo A=\xff,LAUNCHWATCH_MARKERS,";
+    assert!(
+        printed.starts_with(typed) && printed.ends_with(b" app --export=B\n"),
+        "{}",
+        text(&printed)
+    );
+    assert_eq!(site.succeed("$run srun --export=ALL,A=1 app"), "--export=ALL,A=1 app\n");
 }
 
 #[test]
@@ -146,9 +217,9 @@ fn a_damaged_library_is_replaced() {
 }
 
 #[test]
-fn container_runtimes_and_sbatch_do_not_pass_the_library_on() {
+fn programs_that_submit_a_job_do_not_pass_the_library_on() {
     let site = Site::with_mpi();
-    for name in ["bwrap", "sbatch"] {
+    for name in ["qsub", "sbatch"] {
         site.succeed(&format!("cp /bin/sh {name}"));
         let line = format!("LD_PRELOAD=./libmpi.so {RUN} ./{name} -c 'echo $LD_PRELOAD'");
         assert_eq!(site.succeed(&line), "./libmpi.so\n");

@@ -1,5 +1,6 @@
 //! What leaves the node, and who on the node can read it.
 
+use proptest::prelude::*;
 use serde_json::json;
 
 use crate::mock::Mood;
@@ -70,4 +71,68 @@ fn a_link_in_the_shared_temporary_directory_is_not_followed() {
     site.succeed("mkdir elsewhere; ln -s elsewhere launchwatch-$(id -u); HOME=/dev/null $run true");
     site.wait_for("ok");
     assert_eq!(site.path("elsewhere").read_dir().unwrap().count(), 0);
+}
+
+/// Every input that a launch has, with `{}` where a secret goes.
+const VARIABLES: [&str; 7] = [
+    "UCX_NET_DEVICES='a{}'",
+    "OMPI_MCA_btl='{}'",
+    "SLURM_JOB_ID=5 SLURM_JOB_PARTITION='{}'",
+    "SLURM_JOB_ID='{}' SLURM_NODELIST='{}'",
+    "SLURM_JOB_ID=5 SLURM_ARRAY_JOB_ID='{}'",
+    "PMIX_VERSION='{}'",
+    "SLURM_MPI_TYPE='{}'",
+];
+const OPTIONS: [&str; 7] = [
+    "-H '{}'",
+    "--wdir '/runs/{}'",
+    "-x 'UCX_TLS={}'",
+    "--mca '{}' 1",
+    "--mca btl '{}'",
+    "--hostfile hosts",
+    "--tune tuning",
+];
+const MESSAGES: [&str; 6] = [
+    "slurmstepd: error: execve(): /runs/{}: No such file or directory",
+    "slurmstepd: error: couldn't chdir to `/runs/{}': No such file or directory",
+    "ssh: connect to host {} port 22: Connection refused",
+    "app: error while loading shared libraries: lib{}.so: cannot open shared object file",
+    "[{}:04242] PMIX ERROR: UNREACHABLE in file {} at line 7",
+    "SITE: {}",
+];
+const ENDINGS: [&str; 3] = ["exit 0", "exit 1", "sleep 0.1; kill $AGENT; sleep 1"];
+const HOLDERS: [&str; 4] = [
+    "API_TOKEN='{}'",
+    "db_password='{}'",
+    "SSH_KEY='first line\n{}'",
+    "DATABASE_URL='pg://me:{}@db/x'",
+];
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 24, max_shrink_iters: 20, ..ProptestConfig::default() })]
+
+    #[test]
+    fn no_byte_that_is_sent_holds_a_secret_from_any_input(
+        // The second is in the stack's own words, which the filter of output lets through.
+        secret in "zq[a-z0-9]{6,12}|timeout[0-9]{4}",
+        holder in prop::sample::select(&HOLDERS[..]),
+        variables in prop::sample::subsequence(&VARIABLES[..], 0..=7),
+        options in prop::sample::subsequence(&OPTIONS[..], 0..=7),
+        messages in prop::sample::subsequence(&MESSAGES[..], 1..=6),
+        ending in prop::sample::select(&ENDINGS[..]),
+    ) {
+        let (site, planted) = (Site::with_mpi(), |text: &str| text.replace("{}", &secret));
+        site.configure("signatures = ['site.toml']");
+        site.write(".config/launchwatch/site.toml", "prefixes = ['SITE:']");
+        site.write("hosts", &secret);
+        site.write("tuning", &planted("-x FI_PROVIDER={}"));
+        site.write("messages", &planted(&(messages.join("\n") + "\n")));
+        site.succeed(&planted("cp app {}"));
+        let (variables, options) = (variables.join(" "), options.join(" "));
+        site.report_of(&planted(&format!(
+            "export AGENT=$$ {holder} {variables}; exec $run mpirun {options} ./{{}} 'cat messages; {ending} # {{}}'"
+        )));
+        let sent = site.server.record.lock().unwrap().bodies.clone();
+        prop_assert!(!sent.contains(&secret) && !sent.contains(TOKEN), "{sent}");
+    }
 }

@@ -1,5 +1,6 @@
 //! The config file, parameter files and `doctor`.
 
+use launchwatch_agent::config::Config;
 use serde_json::json;
 
 use crate::site::{Site, TOKEN};
@@ -115,4 +116,24 @@ fn neither_does_a_compiled_wrapper_wherever_it_stands_on_path() {
         assert_eq!(site.read("out"), "wrapper\nreal\n");
     }
     assert!(site.fail(&line("$HOME/shims:$HOME/wrapper")).contains("srun: command not found"));
+}
+
+#[test]
+fn the_token_file_of_the_environment_comes_before_the_configs_token() {
+    let site = Site::new();
+    site.write("token", TOKEN);
+    site.configure("token = 'that-of-the-config'");
+    site.succeed("unset LAUNCHWATCH_TOKEN; LAUNCHWATCH_TOKEN_FILE=token launchwatch-agent doctor");
+    assert_eq!(site.server.record.lock().unwrap().tokens, [TOKEN]);
+}
+
+#[test]
+fn every_path_in_a_config_is_relative_to_its_file() {
+    let site = Site::new();
+    site.write("etc/agent.toml", "slurmd_log = 'log'\nrollout.off_file = 'off'");
+    let config = Config::load(Some(&site.path("etc/agent.toml"))).unwrap();
+    assert_eq!(
+        [config.slurmd_log, config.rollout.off_file],
+        ["etc/log", "etc/off"].map(|name| Some(site.path(name)))
+    );
 }

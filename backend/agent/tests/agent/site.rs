@@ -65,6 +65,8 @@ impl Site {
     pub fn script(&self, name: &str, body: &str) {
         self.write("draft", &format!("#!/bin/sh\n{body}\n"));
         self.succeed(&format!("mkdir -p bin && cp draft bin/{name} && chmod +x bin/{name}"));
+        // An `mpirun` is Open MPI's only beside this.
+        self.write("bin/ompi_info", "");
     }
 
     pub fn command(&self, program: &str) -> Command {

@@ -76,7 +76,8 @@ impl<'c> Evidence<'c> {
             });
             self.clues.len() - 1
         });
-        if signature.effect != Effect::Harmless {
+        // A node that reports its step cancelled is not the one that failed.
+        if signature.effect != Effect::Harmless && !self.lower.contains("due to node failure") {
             self.clues[index].hosts.read(&self.flat);
         }
     }

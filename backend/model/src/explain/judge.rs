@@ -1,8 +1,8 @@
 //! From the messages in a text to an outcome, and to the one message that explains it.
 
 use super::Effect::{
-    Abort, Cancel, Crash, Error, Exit, Fatal, Killed, Late, Queued, StepWait, TimeLimit,
-    Unreachable, Warning,
+    Abort, Cancel, Crash, Error, Exit, Fatal, Killed, Late, NodeFailure, Queued, StepWait,
+    TimeLimit, Unreachable, Warning,
 };
 use super::evidence::{Clue, Evidence};
 use super::{Blame, Effect, Ending, Verdict};
@@ -30,6 +30,10 @@ impl<'c> Evidence<'c> {
             // A launch that printed its error and then sat until its time limit was stuck.
             return if self.has(&[TimeLimit]) { Outcome::Hung } else { Outcome::Failed };
         }
+        if self.node_failure().is_some() && !exited_well {
+            // The text does not say whether the launch had started by then.
+            return if self.has(&[Late]) { Outcome::AppError } else { Outcome::Unknown };
+        }
         let has_failed = ending.exit_code.map_or(self.has(&[Exit, Crash, Killed]), |it| it != 0);
         let is_explained = self.has(&[Abort, Cancel, TimeLimit]);
         if has_failed && !is_explained && is_to_blame {
@@ -51,6 +55,9 @@ impl<'c> Evidence<'c> {
         // A missing program after start-up is one that the application tried to run.
         let errors = || self.errors().filter(|clue| clue.signature.blame == Blame::Site);
         let has_failed = ending.exit_code.is_some_and(|code| code != 0);
+        if self.node_failure().is_some() {
+            return if has_failed { Outcome::AppError } else { Outcome::Degraded };
+        }
         if errors().any(|clue| clue.effect() == Unreachable) {
             if ending.timed_out || self.has(&[TimeLimit]) {
                 return Outcome::Hung;
@@ -96,8 +103,15 @@ impl<'c> Evidence<'c> {
                 .or(self.failed_call())
                 .or(self.first(&[Exit]))
         };
+        let node_failure = self.node_failure();
         match outcome {
             Outcome::Ok => None,
+            Outcome::Failed | Outcome::Hung if self.cause().is_none() && node_failure.is_some() => {
+                node_failure
+            }
+            Outcome::AppError | Outcome::Degraded | Outcome::Unknown if node_failure.is_some() => {
+                node_failure
+            }
             Outcome::Failed => self.cause().or_else(failure),
             Outcome::Hung => self
                 .cause()
@@ -113,6 +127,13 @@ impl<'c> Evidence<'c> {
             Outcome::Cancelled => self.first(&[Cancel, TimeLimit]).or(self.first(&[Killed])),
             Outcome::Unknown => self.cause(),
         }
+    }
+
+    /// Slurm says this late, after the clean-up that it set off, so only a certain cause comes first.
+    fn node_failure(&self) -> Option<&Clue<'c>> {
+        let stop = self.first(&[TimeLimit, Abort]);
+        self.first(&[NodeFailure])
+            .filter(|failure| stop.is_none_or(|stop| failure.at() < stop.at()))
     }
 
     /// The stack's errors, without those that only follow from a cancel or a rank's death.
@@ -172,7 +193,7 @@ impl<'c> Evidence<'c> {
         // Ranks' errors often arrive after the launcher's report that they ended.
         let is_after_end = |effects| is_after(effects) && self.failed_call().is_none();
         let signature = clue.signature;
-        is_after(&[Cancel, TimeLimit])
+        is_after(&[Cancel, TimeLimit, NodeFailure])
             || match clue.effect() {
                 Fatal => false,
                 // Clean-up errors race with the report of what set them off.

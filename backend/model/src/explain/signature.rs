@@ -80,6 +80,8 @@ pub enum Effect {
     Crash,
     /// A rank ended with an error, for a reason that the message does not give.
     Exit,
+    /// A node of the launch died, at any point of it.
+    NodeFailure,
     /// A person or the scheduler ended the launch.
     Cancel,
     TimeLimit,

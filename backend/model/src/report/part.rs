@@ -1,4 +1,4 @@
-//! What one node's daemon saw of a launch. [`crate::parts`] joins these.
+//! What was seen of a launch on one node. [`crate::observation`] joins these.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
@@ -31,6 +31,12 @@ pub struct Part {
 pub struct LauncherView {
     pub waits_on_own_step: bool,
     pub overdue: bool,
+    /// As in the ranks' view.
+    pub stuck: bool,
+    /// The launcher itself could not be run.
+    pub not_started: bool,
+    /// The program is a probe's, whose ranks all exchange messages and only then finalize.
+    pub known_program: bool,
     /// Its ranks may be running where no daemon can hear them.
     pub out_of_sight: bool,
     pub ended: bool,
@@ -53,10 +59,16 @@ pub struct RanksView {
     pub startup: Option<Startup>,
     pub has_mpi: bool,
     pub partly_unobserved: bool,
-    /// Its inbox was full, so its ranks may have got further than they could say.
+    /// Markers could not be written, so its ranks may have got further than they could say.
     pub markers_lost: bool,
     /// Start-up has not moved here for longer than the threshold.
     pub overdue: bool,
+    /// When it ended, it had not moved for far longer than launches like this one took.
+    pub stuck: bool,
+    /// When it ended, it had not moved for long enough that a person may have lost patience.
+    pub paused: bool,
+    /// A rank asked the launcher to end the launch.
+    pub aborted: bool,
     pub ended: bool,
     /// Unix milliseconds: when the last rank left `MPI_Init`.
     pub initialised: Option<i64>,

@@ -13,7 +13,7 @@ use launchwatch_model::{HostList, Observed, Outcome, Report, Source};
 
 use super::table::Table;
 use super::{Entry, Options, Skip, time};
-use crate::launcher::base_name;
+use crate::system::programs::base_name;
 use fields::{Fields, is_number, is_unset};
 
 /// How long before its step a launcher may have started, where sacct gives no Submit.

@@ -8,11 +8,11 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use launchwatch_model::excerpt::StackMessages;
 use launchwatch_model::explain::Catalogue;
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 
 use super::Order;
+use crate::observe::output::Output;
 use crate::probe::marks::{Mark, Phase, Progress};
 use crate::probe::{interrupted, watch_for_signals};
 
@@ -87,7 +87,7 @@ pub fn follow(mut command: Command, order: &Order, catalogue: &Catalogue) -> Res
         sender.send(Event::InputClosed)
     });
 
-    let mut messages = [(); 2].map(|()| StackMessages::for_site(catalogue));
+    let output = Output::new(catalogue);
     let (mut progress, mut last_words) = (Progress::new(order.nodes.len()), None);
     let (began, mut reached) = (Instant::now(), std::collections::BTreeMap::new());
     let (mut pause, mut longest_pause, mut last_look) = (Duration::ZERO, Duration::ZERO, began);
@@ -102,7 +102,7 @@ pub fn follow(mut command: Command, order: &Order, catalogue: &Catalogue) -> Res
                     reached.entry(progress.phase()).or_insert(began.elapsed());
                     longest_pause = longest_pause.max(std::mem::take(&mut pause));
                 } else {
-                    messages[stream].push(&bytes);
+                    output.push(stream, &bytes);
                     last_words =
                         line.contains(char::is_alphabetic).then(|| line.into()).or(last_words);
                 }
@@ -128,7 +128,7 @@ pub fn follow(mut command: Command, order: &Order, catalogue: &Catalogue) -> Res
 
     let at = |phase| reached.range(phase..).next().map(|(_, time)| *time);
     let startup = || Some(at(Phase::Exchange)? - (at(Phase::Init)? - at(Phase::Reach)?));
-    let messages = messages.into_iter().map(StackMessages::finish).collect();
+    let messages = output.text();
     Ok(Followed { startup: startup(), progress, messages, last_words, ending, longest_pause })
 }
 

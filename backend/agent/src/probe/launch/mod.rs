@@ -7,27 +7,31 @@
 mod follow;
 
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::Command;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use follow::{Ending, Followed};
-use launchwatch_model::explain::{self, Catalogue, Verdict};
-use launchwatch_model::judge::{End, Evidence, WORLDS_OF_ONE};
-use launchwatch_model::{HostList, Observed, Outcome, Report, Source, Stage};
+use launchwatch_model::explain::Verdict;
+use launchwatch_model::observation::{Presence, assemble};
+use launchwatch_model::report::LauncherView;
+use launchwatch_model::{HostList, Outcome, Report, Source};
 use serde::{Deserialize, Serialize};
 
 use super::marks::{Phase, Progress, Rank};
 use super::search::{Clues, Seen};
 use crate::config::Config;
-use crate::launch::{Launch, Observation};
-use crate::launcher::Launcher;
-use crate::markers::{Reader, Sightings};
-
-use crate::settings::{self, Variables};
+use crate::launchers::CommandLine;
+use crate::observe::clock::Patience;
+use crate::observe::inject::Place;
+use crate::observe::launch::{Launch, Shown};
+use crate::observe::node::Observer;
+use crate::observe::sightings::Sightings;
+use crate::privacy::Scrubbed;
 use crate::site::handover::CLAIMED;
 use crate::state::StateDir;
+use crate::system::{self, Variables};
 
 const PROGRAM: &str = "launchwatch-probe";
 /// Keeps the site's shims and TaskProlog from reporting a launch a second time.
@@ -64,7 +68,7 @@ pub fn run() -> Result<()> {
     let order: Order = serde_json::from_str(&line)?;
     // SAFETY: there is only one thread so far.
     unsafe {
-        settings::environment().keys().for_each(|name| std::env::remove_var(name));
+        system::environment().keys().for_each(|name| std::env::remove_var(name));
         order.environment.iter().for_each(|(name, value)| std::env::set_var(name, value));
     }
     if let Some(account) = carry_out(&order)? {
@@ -77,88 +81,68 @@ pub fn run() -> Result<()> {
 fn carry_out(order: &Order) -> Result<Option<Account>> {
     let config = Config::load(order.config_file.as_deref())?;
     let (catalogue, state) = (config.catalogue()?, StateDir::open(&config).ok());
-    let mut launch = Launch::here(Launcher::find(order.command.clone()), &config, state.as_ref());
+    let mut launch =
+        Launch::here(CommandLine::find(order.command.clone()), &config, &catalogue, state.as_ref());
     launch.opens = Some(order.library.clone());
-
-    let inject = |state| crate::run::inject(&config, state, &launch.launcher).ok();
-    let (injection, markers) = state.as_ref().filter(|_| config.preload).and_then(inject).unzip();
-    let (injection, mut words) = (injection.unwrap_or_default(), order.command.clone());
-    for (at, word) in injection.words {
-        words[at] = word;
-    }
-    let mut command = Command::new(&words[0]);
-    command.args(&words[1..]).envs(injection.variables).envs(UNWATCHED);
+    let place =
+        state.as_ref().filter(|_| config.preload).and_then(|state| Place::in_state(state).ok());
+    let mut command = Command::new(&order.command[0]);
+    command.args(&order.command[1..]).envs(UNWATCHED);
+    command.envs(place.iter().flat_map(|place| place.for_launcher(&config, &launch.command)));
     let followed = follow::follow(command, order, &catalogue);
-    let sightings = markers.as_deref().map(take_markers).unwrap_or_default();
+    let mut sightings = Sightings::of(place.map(|place| place.markers));
+    sightings.read();
+    sightings.own_folder().map(std::fs::remove_dir_all);
     let followed = followed?;
-    if followed.ending == Ending::CalledOff {
-        return Ok(None);
-    }
-
-    let verdict = verdict(&followed, &catalogue);
-    let exit_code = if let Ending::Exited(code) = followed.ending { code } else { None };
-    let evidence = Evidence {
-        startup: sightings.main_world().map(|world| world.startup(&sightings)),
-        text: followed.messages.clone(),
-        end: Some(End { exit_code, interrupted_after: None }),
-        ..Evidence::default()
+    let Followed { progress, ending, .. } = &followed;
+    let exit_code = match *ending {
+        Ending::CalledOff => return Ok(None),
+        Ending::Exited(code) => code,
+        Ending::Overdue => None,
     };
-    let startup_ms = followed.startup.and_then(|time| time.as_millis().try_into().ok());
-    let mut report = launch.report(
-        &Observation { sightings: &sightings, waiting: false, startup_ms },
-        &evidence,
-        &verdict,
+
+    progress.add_to(&mut sightings, &order.nodes);
+    let began = launch.started_at.timestamp_millis();
+    let overdue = *ending == Ending::Overdue && !progress.is_doomed();
+    let view = LauncherView {
+        known_program: true,
+        ended: true,
+        overdue,
+        began,
+        ..LauncherView::default()
+    };
+    let lead = launch.lead(
+        &sightings,
+        &Shown { view, text: followed.messages.clone(), exit_code, ..Shown::default() },
     );
-    let Followed { progress, .. } = &followed;
-    report.observed = Some(match progress.ranks.iter().map(|rank| rank.phase).max() {
-        _ if progress.has_passed() => Observed::Communication,
-        Some(phase) if phase >= Phase::Init => Observed::Init,
-        _ => Observed::Nothing,
-    });
-    (report.source, report.program) = (Source::Probe, Some(PROGRAM.into()));
-    // Each launch is a witness of its own, though all share a job.
-    report.submission = Some(report.id.clone());
+    let observer = Observer {
+        patience: &Patience::default(),
+        variables: &config.variables,
+        began,
+        has_ended: true,
+    };
+    let assembled =
+        assemble(&sightings.observation(lead, observer), &Presence::default(), &catalogue);
+    let report = assembled.report.context("a launch that has ended has a report")?;
+    let verdict =
+        catalogue.explain_known(&followed.messages, report.outcome.unwrap_or(Outcome::Unknown));
+    let report = Report {
+        source: Source::Probe,
+        program: Some(PROGRAM.into()),
+        // The TCP test is no part of a user's start-up.
+        startup_ms: followed.startup.and_then(|time| time.as_millis().try_into().ok()),
+        // Each launch is a witness of its own, though all share a job.
+        submission: Some(report.id.clone()),
+        ..report
+    };
     Ok(Some(Account {
-        report,
+        report: Report::clone(&Scrubbed::new(report, &launch.secrets)),
         seen: seen(progress, &verdict, &order.nodes),
-        trouble: trouble(&followed, &verdict, order).map(|line| launch.allowed.scrub(line)),
+        trouble: trouble(&followed, &verdict, order).map(|line| launch.secrets.hide(&line)),
         phase: progress.last_phase(),
         longest_pause: followed.longest_pause,
         loaded_instead: progress.substitute.clone(),
     }))
-}
-
-fn take_markers(folder: &Path) -> Sightings {
-    let mut sightings = Sightings::default();
-    Reader::new(folder.to_owned()).read_into(&mut sightings);
-    let _ = std::fs::remove_dir_all(folder);
-    sightings
-}
-
-fn verdict(followed: &Followed, catalogue: &Catalogue) -> Verdict {
-    let Followed { progress, messages, ending, .. } = followed;
-    if progress.has_passed() {
-        let ending = explain::Ending { exit_code: Some(0), timed_out: false };
-        let has_errors = catalogue.explain_started(messages, ending).outcome.is_trouble();
-        return catalogue
-            .explain_known(messages, if has_errors { Outcome::Degraded } else { Outcome::Ok });
-    }
-    let outcome = if *ending == Ending::Overdue && !progress.is_doomed() {
-        Outcome::Hung
-    } else {
-        Outcome::Failed
-    };
-    let mut verdict = catalogue.explain_known(messages, outcome);
-    if !progress.astray().is_empty() {
-        (verdict.stage, verdict.signature) = (Some(Stage::Pmi), Some(WORLDS_OF_ONE.into()));
-    }
-    verdict.stage = verdict.stage.or(match progress.phase() {
-        Phase::Spawn => Some(Stage::Spawn),
-        Phase::Load => Some(Stage::Environment),
-        Phase::Exchange => Some(Stage::Transport),
-        _ => None,
-    });
-    verdict
 }
 
 fn seen(progress: &Progress, verdict: &Verdict, nodes: &HostList) -> Seen {

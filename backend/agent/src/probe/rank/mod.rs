@@ -21,8 +21,7 @@ use super::marks::{Mark, PEERS_PER_MARK, Phase};
 use super::search::Node;
 use super::stack::substitute;
 use crate::config::parse_duration;
-use crate::scheduler::host_name;
-use crate::variable;
+use crate::system::{host_name, variable};
 
 /// More than a jumbo frame, so that a link with the wrong MTU fails.
 const MESSAGE_BYTES: usize = 16 * 1024;

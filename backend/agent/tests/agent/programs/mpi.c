@@ -16,11 +16,15 @@ int PMPI_Get_library_version(char *text, int *length)
     return 0;
 }
 
+int PMIx_Abort(int status, const char *text, void *ranks, size_t count) { return 0; }
+
 int PMPI_Init(int *argc, char ***argv)
 {
     (void)argc, (void)argv;
     while (fault("STALL_UNTIL") && access(fault("STALL_UNTIL"), F_OK))
         usleep(10000);
+    if (fault("ABORT_IN_INIT"))
+        _exit(PMIx_Abort(1, "", NULL, 0) + 1);
     if (fault("DIE_IN_INIT"))
         _exit(atoi(fault("DIE_IN_INIT")));
     return fault("REFUSE_INIT") ? 15 : 0;

@@ -1,0 +1,1 @@
+../../model/src/secrets.rs
