@@ -15,6 +15,8 @@ use crate::site::handover::Slot;
 use crate::state::{Chore, StateDir};
 use crate::system::boot::Boot;
 
+/// A server that has come back is noticed early in a launch, but not while the launcher loads.
+const FIRST_LOOK: Duration = Duration::from_millis(20);
 const FIRST_RETRY: Duration = Duration::from_secs(2);
 const LONGEST_RETRY: Duration = Duration::from_secs(300);
 /// How long the end of a job is held back for a server that has been answering.
@@ -46,10 +48,6 @@ impl<'a> Reporter<'a> {
     pub fn start(config: &'a Config, state: Option<&'a StateDir>, slot: Option<&'a Slot>) -> Self {
         let ((orders, received), (is_done, sender_done)) = (mpsc::channel(), mpsc::channel());
         if slot.is_none() {
-            // A server that has come back is noticed now, and not when the launch is over.
-            if state.is_some_and(|state| state.trouble(Chore::Sending).is_some()) {
-                let _ = orders.send(None);
-            }
             let (config, state) = (config.clone(), state.cloned());
             let _ = std::thread::Builder::new().spawn(move || {
                 keep_sending(&config, state.as_ref(), &received);
@@ -119,7 +117,8 @@ impl<'a> Reporter<'a> {
 
 /// Tries again for as long as the launch lasts. What is left goes with the next launch, or `flush`.
 fn keep_sending(config: &Config, state: Option<&StateDir>, orders: &Receiver<Order>) {
-    let (mut unspooled, mut retry, mut back_off) = (None, None, FIRST_RETRY);
+    let mut retry = state.and_then(|state| state.trouble(Chore::Sending)).map(|_| FIRST_LOOK);
+    let (mut unspooled, mut back_off) = (None, FIRST_RETRY);
     loop {
         match orders.recv_timeout(retry.unwrap_or(Duration::MAX)) {
             Ok(first) => unspooled = orders.try_iter().last().unwrap_or(first),
