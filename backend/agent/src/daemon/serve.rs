@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::fs::{self, Permissions};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, mpsc};
 use std::time::{Duration, Instant};
-use std::{mem, ptr, thread};
+use std::{mem, thread};
 
 use anyhow::{Context as _, Result, ensure};
 
@@ -53,7 +54,10 @@ pub fn run(mut config: Config) -> Result<()> {
         roster: Mutex::default(),
     });
 
-    let stop = StopSignals::block();
+    let stop = Arc::new(AtomicBool::new(false));
+    for signal in [libc::SIGTERM, libc::SIGINT] {
+        signal_hook::flag::register(signal, stop.clone())?;
+    }
     let mut log = SlurmdLog::new(&context);
     let (wake, woken) = mpsc::sync_channel(1);
     let sender = Sender::new(context.clone(), server.clone());
@@ -63,7 +67,8 @@ pub fn run(mut config: Config) -> Result<()> {
     eprintln!("reporting for {} of cluster {}", context.node, context.cluster);
 
     let mut users = BTreeMap::<u32, User>::new();
-    while !stop.arrives_within(TICK) {
+    while !stop.load(Ordering::Relaxed) {
+        thread::sleep(TICK);
         let mut has_news = log.read(&context);
         let is_open = node_dir.inbox().metadata().is_ok_and(|it| it.mode() & 0o7777 == INBOX_OPEN);
         context
@@ -118,28 +123,5 @@ fn mirror_switch(inbox: &std::path::Path, off_file: Option<PathBuf>) {
             let _ = fs::set_permissions(inbox, Permissions::from_mode(mode));
         }
         thread::sleep(SWITCH_POLL);
-    }
-}
-
-struct StopSignals(libc::sigset_t);
-
-impl StopSignals {
-    /// Must come before any thread is started.
-    fn block() -> Self {
-        // SAFETY: the set is initialised before use.
-        unsafe {
-            let mut set = mem::zeroed();
-            libc::sigaddset(&raw mut set, libc::SIGTERM);
-            libc::sigaddset(&raw mut set, libc::SIGINT);
-            libc::sigprocmask(libc::SIG_BLOCK, &raw const set, ptr::null_mut());
-            Self(set)
-        }
-    }
-
-    fn arrives_within(&self, time: Duration) -> bool {
-        let time =
-            libc::timespec { tv_sec: time.as_secs() as _, tv_nsec: time.subsec_nanos().into() };
-        // SAFETY: both pointers are to live values.
-        unsafe { libc::sigtimedwait(&raw const self.0, ptr::null_mut(), &raw const time) > 0 }
     }
 }

@@ -4,7 +4,8 @@ use std::fs::File;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
-use chrono::{DateTime, Datelike, NaiveDateTime, Timelike, Utc};
+use chrono::{DateTime, Utc};
+use jiff::tz::TimeZone;
 use launchwatch_model::excerpt::daemon_line;
 use launchwatch_model::heartbeat::{LogLine, MAX_LOG_LINE_BYTES};
 
@@ -100,22 +101,21 @@ fn parse(line: &str) -> Option<(&str, Entry<'_>)> {
 }
 
 fn local_time(stamp: &str) -> Option<DateTime<Utc>> {
-    let (time, _) = NaiveDateTime::parse_and_remainder(stamp, "%Y-%m-%dT%H:%M:%S%.f").ok()?;
-    // SAFETY: all zeroes is a valid `tm`.
-    let seconds = unsafe {
-        let mut parts: libc::tm = std::mem::zeroed();
-        (parts.tm_year, parts.tm_isdst) = (time.year() - 1900, -1);
-        [parts.tm_mon, parts.tm_mday, parts.tm_hour, parts.tm_min, parts.tm_sec] =
-            [time.month0(), time.day(), time.hour(), time.minute(), time.second()]
-                .map(u32::cast_signed);
-        libc::mktime(&raw mut parts)
-    };
-    DateTime::from_timestamp(seconds, time.nanosecond())
+    let (time, _) = jiff::fmt::strtime::BrokenDownTime::parse_prefix("%FT%T%.f", stamp).ok()?;
+    let time = TimeZone::system().to_timestamp(time.to_datetime().ok()?).ok()?;
+    DateTime::from_timestamp_millis(time.as_millisecond())
 }
 
 #[cfg(test)]
 mod tests {
-    use super::{Entry, parse};
+    use super::{Entry, local_time, parse};
+
+    #[test]
+    fn a_stamp_is_in_the_nodes_own_zone() {
+        let stamp = "2026-04-18T16:57:03.120";
+        let read = jiff::Timestamp::from_millisecond(local_time(stamp).unwrap().timestamp_millis());
+        assert_eq!(super::TimeZone::system().to_datetime(read.unwrap()), stamp.parse().unwrap());
+    }
 
     #[test]
     fn reads_what_slurmd_writes() {

@@ -1,7 +1,7 @@
 //! Finds the launch stack's messages in the files that `srun -o` and the like write to.
 
 use std::collections::BTreeMap;
-use std::fs::{self, File};
+use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
@@ -16,7 +16,6 @@ use crate::system::variable;
 const MAX_FILES: usize = 64;
 /// Of each file, this much of the start and of the end is read.
 const PART_BYTES: u64 = 64 * 1024;
-const ANY: char = '\0';
 
 pub struct OutputFiles {
     patterns: Vec<String>,
@@ -25,9 +24,10 @@ pub struct OutputFiles {
     before: BTreeMap<PathBuf, (u64, Option<SystemTime>)>,
 }
 
-/// Fills in `%j` and `%s` where they are known, and turns other fields into wildcards.
-fn fill_in(pattern: &str, job: Option<&str>, step: Option<&str>) -> String {
-    let (mut filled, mut rest) = (String::new(), pattern);
+/// The files of a name in which `%j` and `%s` may be known. Any other field matches anything.
+fn matching(pattern: &str, job: Option<&str>, step: Option<&str>) -> Vec<PathBuf> {
+    let pattern = glob::Pattern::escape(pattern);
+    let (mut filled, mut rest) = (String::new(), pattern.as_str());
     while let Some((before, after)) = rest.split_once('%') {
         let field = after.trim_start_matches(|c: char| c.is_ascii_digit());
         let width = after[..after.len() - field.len()].parse().unwrap_or(0usize).min(10);
@@ -39,35 +39,12 @@ fn fill_in(pattern: &str, job: Option<&str>, step: Option<&str>) -> String {
             Some('J') => job.zip(step).map(|(job, step)| format!("{job:0>width$}.{step}")),
             _ => None,
         };
-        filled.extend([before.to_owned(), value.unwrap_or(ANY.into())]);
+        filled += before;
+        // Two stars would mean any depth of folders.
+        filled += value.as_deref().unwrap_or(if filled.ends_with('*') { "" } else { "*" });
         rest = letters.as_str();
     }
-    filled + rest
-}
-
-fn fits(pattern: &str, name: &str) -> bool {
-    let Some((start, rest)) = pattern.split_once(ANY) else { return pattern == name };
-    let (middle, end) = rest.rsplit_once(ANY).unwrap_or(("", rest));
-    let inner = name.strip_prefix(start).and_then(|name| name.strip_suffix(end));
-    inner
-        .and_then(|inner| {
-            middle.split(ANY).try_fold(inner, |it, part| Some(it.split_once(part)?.1))
-        })
-        .is_some()
-}
-
-fn matching(pattern: &str) -> Vec<PathBuf> {
-    Path::new(pattern).iter().fold(vec![PathBuf::from(".")], |folders, part| {
-        let part = part.to_string_lossy();
-        if !part.contains(ANY) {
-            return folders.iter().map(|folder| folder.join(&*part)).collect();
-        }
-        let entries = folders.iter().flat_map(fs::read_dir).flatten().flatten();
-        entries
-            .filter(|it| fits(&part, &it.file_name().to_string_lossy()))
-            .map(|it| it.path())
-            .collect()
-    })
+    glob::glob(&(filled + rest)).into_iter().flatten().flatten().collect()
 }
 
 /// Only of a regular file: reading a pipe would take its bytes from their reader.
@@ -100,11 +77,7 @@ impl OutputFiles {
         let files = Self::of(command);
         // Names that hold the job or step are new, and listing a large directory would take time.
         let is_reused = |pattern: &&String| !["%j", "%J"].iter().any(|it| pattern.contains(it));
-        let paths = files
-            .patterns
-            .iter()
-            .filter(is_reused)
-            .flat_map(|it| matching(&fill_in(it, None, None)));
+        let paths = files.patterns.iter().filter(is_reused).flat_map(|it| matching(it, None, None));
         Self {
             before: paths.filter_map(|path| Some((path.clone(), stamp(&path)?))).collect(),
             ..files
@@ -123,8 +96,7 @@ impl OutputFiles {
             let needs = |fields: [&str; 2]| fields.iter().any(|it| pattern.contains(it));
             (job.is_some() || !needs(["%j", "%J"])) && (step.is_some() || !needs(["%s", "%J"]))
         };
-        let paths =
-            self.patterns.iter().filter(is_ours).flat_map(|it| matching(&fill_in(it, job, step)));
+        let paths = self.patterns.iter().filter(is_ours).flat_map(|it| matching(it, job, step));
         let written = paths.filter_map(|path| {
             let (now, before) = (stamp(&path)?, self.before.get(&path));
             let start = before.filter(|_| self.appends).map_or(0, |(size, _)| *size);

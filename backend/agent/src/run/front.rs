@@ -135,6 +135,7 @@ impl Front {
             }
         };
         self.tell(&ToWatcher::Ended(status.into_raw()));
+        self.signals.dismiss_witness();
         self.wait_for_output();
         status
     }

@@ -148,6 +148,13 @@ impl Signals {
         self.witness = witness.map(|pid| (pid, ours));
     }
 
+    /// It dies while the launch's last output is passed on.
+    pub fn dismiss_witness(&self) {
+        if let Some((witness, _)) = self.witness {
+            let _ = kill_process(witness, Signal::KILL);
+        }
+    }
+
     pub fn received(&self) -> Vec<i32> {
         pending(&self.queue)
     }
@@ -206,8 +213,8 @@ impl AsFd for Signals {
 
 impl Drop for Signals {
     fn drop(&mut self) {
+        self.dismiss_witness();
         if let Some((witness, _)) = self.witness {
-            let _ = kill_process(witness, Signal::KILL);
             let _ = waitpid(Some(witness), WaitOptions::empty());
         }
     }
