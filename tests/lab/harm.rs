@@ -147,9 +147,18 @@ fn over_ssh_a_nodes_own_search_path_stays_whatever_the_shell() {
 
 #[test]
 fn a_node_without_the_library_is_quiet_and_not_hung_under_every_launcher() {
+    is_quiet_and_not_hung_after("mount -t tmpfs none .");
+}
+
+#[test]
+fn so_is_a_node_that_may_not_execute_the_library() {
+    is_quiet_and_not_hung_after("mount --bind -o noexec . .");
+}
+
+fn is_quiet_and_not_hung_after(mount: &str) {
     let lab = Cluster::start(1);
     lab.succeed("mkdir -p .local/state/launchwatch");
-    lab.as_root("cn01", "mount -t tmpfs none /home/user/.local/state/launchwatch");
+    lab.as_root("cn01", &format!("cd /home/user/.local/state/launchwatch; {mount}"));
     let work = "sh -c '/bin/echo quiet >log 2>&1'";
     for launcher in [
         "$impatient srun -Q",

@@ -79,6 +79,21 @@ fn a_rank_that_gives_up_in_mpi_init_has_failed_though_slurm_then_cancels_the_ste
 }
 
 #[test]
+fn an_abort_is_no_cancel_even_if_its_message_is_lost_or_no_rank_is_heard() {
+    let lab = crate::cluster::Cluster::start(2);
+    crate::stacks::build(&lab, "mpich5");
+    crate::stacks::build(&lab, "ompi5");
+    for _ in 0..3 {
+        let (report, _) = lab.launch("$run srun --mpi=pmi2 -N2 ./mpich5 abort");
+        assert_has(&report, json!({"outcome": "app_error"}));
+    }
+    let (unheard, printed) =
+        lab.launch("OMPI_MCA_pml=cm LAUNCHWATCH_PRELOAD=0 $run srun --mpi=pmix -N2 ./ompi5");
+    // Slurm may kill the tasks before any has exited, and then nothing tells it from scancel.
+    assert!(unheard["outcome"] != "cancelled" || !printed.contains("Exited"), "{printed}");
+}
+
+#[test]
 fn a_launch_that_is_ended_while_stuck_was_hung_unless_someone_was_impatient() {
     let site = Site::with_wrapper("");
     site.three_ways("timeout 100", "--mpi=pmix -N2 ./hello", &json!({"outcome": "ok"}));
@@ -95,9 +110,14 @@ fn a_launch_that_is_ended_while_stuck_was_hung_unless_someone_was_impatient() {
 #[test]
 fn a_hang_behind_a_clean_environment_is_never_ok() {
     let site = Site::with_wrapper("hang_after = '3s'");
-    site.write("clean", r#"exec env -i $(env | grep -E "^(PMIX|SLURM)_[^ ]*$") "$@""#);
+    site.write("clean", r#"exec env -i $(env | grep -E "^(PMIX|SLURM$KEPT)_[^ ]*$") "$@""#);
     site.lab(&["cut", "cn01", "cn02"]);
-    let ways = [". own; ~/bin/launchwatch-agent run /usr/bin/srun", "srun", "/usr/bin/srun"];
+    let ways = [
+        ". own; ~/bin/launchwatch-agent run /usr/bin/srun",
+        "srun",
+        "/usr/bin/srun",
+        "KEPT='|LD' /usr/bin/srun",
+    ];
     for (count, srun) in (1..).zip(ways) {
         let launch = site.login(&format!("{srun} -t2 --mpi=pmix -N2 sh clean ./hello"));
         site.launches_when(|all| all.len() == count);

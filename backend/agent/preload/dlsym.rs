@@ -62,7 +62,7 @@ unsafe extern "C" fn find_hooked(handle: *mut c_void, name: *const c_char) -> *m
             _ => hook.opened as *mut c_void,
         };
     }
-    if mpi::real(hook.name).is_some() {
+    if crate::sys::next(hook.name).is_some() {
         return found;
     }
     // This fails, and so sets `dlerror`. As a tail call it would search from the caller instead.

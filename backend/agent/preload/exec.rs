@@ -1,22 +1,25 @@
 //! Stands in for the calls that start a program, to pass the library on only where it will load.
 //!
 //! A container runtime calls these once its files are in place, so none has to be known by name.
-//! They may run after `vfork`, and so neither allocate nor change the environment.
+//! They may run after `vfork`, and so must not allocate.
 
 use core::ffi::{CStr, c_char, c_int, c_void};
 use core::mem::transmute;
 use core::ptr;
 use core::sync::atomic::{AtomicBool, AtomicPtr, Ordering};
 
-use crate::marker::Markers;
-use crate::shared::environment::{Texts, environ, strings, variable};
-use crate::shared::file::{PATH_MAX, PathText, joined, takes_no_preload};
+use crate::marker::Buffer;
+use crate::shared::environment::{MARKERS, TASK, Texts, environ, strings, variable};
+use crate::shared::file::{PathText, joined, takes_no_preload};
 use crate::shared::loader::{ALIAS, names_library, with_entry};
 use crate::shared::text::{Text, file_name, find, lists};
 use crate::task::Task;
 use crate::{library, sys};
 
-const MAX_VARIABLES: usize = 2048;
+const MAX_VARIABLES: usize = 8192;
+/// With no more than this, the copy fits on the smallest stack that a thread can have.
+const USUAL_VARIABLES: usize = 384;
+const MAX_LIST_BYTES: usize = 2048;
 const PRELOAD_IS: &[u8] = b"LD_PRELOAD=";
 /// Static programs that scripts run to look for libraries. No rank hides behind them.
 const LOADER_TOOLS: &str = "ldconfig* ld-* ld64.so*";
@@ -31,16 +34,18 @@ type Function = unsafe extern "C" fn(usize, usize, usize, usize, usize, usize) -
 struct Start {
     /// The call of its kind that takes an environment.
     full_name: &'static str,
-    /// Where these stand among that call's arguments.
-    program: usize,
+    /// Where these stand among that call's arguments. The program may be an open file instead.
+    program: Option<usize>,
     environment: usize,
     searches_path: bool,
 }
 
-const EXEC: Start = Start { full_name: "execve", program: 0, environment: 2, searches_path: false };
+const EXEC: Start =
+    Start { full_name: "execve", program: Some(0), environment: 2, searches_path: false };
 const EXEC_ON_PATH: Start = Start { full_name: "execvpe", searches_path: true, ..EXEC };
+const EXEC_OPEN_FILE: Start = Start { full_name: "fexecve", program: None, ..EXEC };
 const SPAWN: Start =
-    Start { full_name: "posix_spawn", program: 1, environment: 5, searches_path: false };
+    Start { full_name: "posix_spawn", program: Some(1), environment: 5, searches_path: false };
 const SPAWN_ON_PATH: Start = Start { full_name: "posix_spawnp", searches_path: true, ..SPAWN };
 
 struct Call {
@@ -70,6 +75,7 @@ calls! {
     execv Some(EXEC),
     execvpe Some(EXEC_ON_PATH),
     execvp Some(EXEC_ON_PATH),
+    fexecve Some(EXEC_OPEN_FILE),
     posix_spawn Some(SPAWN),
     posix_spawnp Some(SPAWN_ON_PATH),
     mount None,
@@ -93,6 +99,9 @@ fn on_path(name: &[u8]) -> Option<PathText> {
 /// starts a million programs writes one marker. Null where no child could be a rank.
 static IS_MARKED: AtomicPtr<AtomicBool> = AtomicPtr::new(ptr::null_mut());
 
+/// Whether this process has changed which files it sees.
+static HAS_OTHER_FILES: AtomicBool = AtomicBool::new(false);
+
 pub fn mark_unobserved_children() {
     IS_MARKED.store(sys::shared_page().cast(), Ordering::Relaxed);
 }
@@ -102,7 +111,8 @@ fn mark_unobserved() {
     // SAFETY: the page is zeroed, and never unmapped.
     let is_marked = unsafe { IS_MARKED.load(Ordering::Relaxed).as_ref() };
     if is_marked.is_some_and(|is_marked| !is_marked.swap(true, Ordering::Relaxed)) {
-        Markers::of(Task::current()).add("unobserved", &[]);
+        // The caller may be a thread with a small stack.
+        Buffer::<128>::of(Task::current()).add("unobserved", &[]);
     }
 }
 
@@ -123,35 +133,48 @@ impl Call {
     unsafe fn make(&self, arguments: Arguments) -> c_int {
         // SAFETY: the program is a C string, and the environment null or a list of them.
         unsafe {
-            let Some(start) = self.start.filter(|start| arguments[start.program] != 0) else {
+            let Some(start) = self.start else {
                 sys::quietly(mark_unobserved);
-                return self.hand_on(arguments);
+                let status = self.hand_on(arguments);
+                HAS_OTHER_FILES.store(true, Ordering::Relaxed);
+                sys::quietly(library::blank_while_unloadable);
+                return status;
             };
+            if HAS_OTHER_FILES.load(Ordering::Relaxed) {
+                sys::quietly(library::blank_while_unloadable);
+            }
             let list = if self.name == start.full_name {
                 arguments[start.environment] as Strings
             } else {
                 environ
             };
-            let program = CStr::from_ptr(arguments[start.program] as *const c_char).to_bytes();
+            let program = start.program.map(|at| arguments[at] as *const c_char);
+            let program =
+                program.filter(|it| !it.is_null()).map(|it| CStr::from_ptr(it).to_bytes());
             match sys::quietly(|| needed_entry(program, start.searches_path, strings(list))) {
-                Some(entry) => self.make_with(start, arguments, strings(list), entry),
+                Some(entry) if strings(list).count() < USUAL_VARIABLES => {
+                    self.make_with::<USUAL_VARIABLES>(start, arguments, strings(list), entry)
+                }
+                Some(entry) => {
+                    self.make_with::<MAX_VARIABLES>(start, arguments, strings(list), entry)
+                }
                 None => self.hand_on(arguments),
             }
         }
     }
 
     #[inline(never)]
-    unsafe fn make_with(
+    unsafe fn make_with<const ROOM: usize>(
         &self,
         start: Start,
         mut arguments: Arguments,
         variables: impl Texts,
         entry: &[u8],
     ) -> c_int {
-        let (mut changed, mut copy) = (Text::<PATH_MAX>::default(), [ptr::null(); MAX_VARIABLES]);
+        let (mut changed, mut copy) = (Text::<MAX_LIST_BYTES>::default(), [ptr::null(); ROOM]);
         let list = variables.clone().find_map(preloaded).unwrap_or_default();
-        let fits = variables.clone().count() < MAX_VARIABLES
-            && PRELOAD_IS.len() + list.len() + entry.len() < PATH_MAX - 1;
+        let fits = variables.clone().count() < ROOM
+            && PRELOAD_IS.len() + list.len() + entry.len() < MAX_LIST_BYTES - 1;
         let mut call = self;
         if fits {
             let is_needed =
@@ -177,24 +200,21 @@ fn preloaded(variable: &[u8]) -> Option<&[u8]> {
 /// What the agent's entry in `LD_PRELOAD` must become for this program, if it must change.
 #[inline(never)]
 fn needed_entry(
-    program: &[u8],
+    program: Option<&[u8]>,
     searches_path: bool,
-    mut variables: impl Texts,
+    variables: impl Texts,
 ) -> Option<&'static [u8]> {
-    let library = library::path()?;
-    let file = if searches_path && !program.contains(&b'/') {
-        on_path(program)?
-    } else {
-        joined(&[program])
-    };
+    // An open file is taken to be a program of the same kind as this one.
+    let (library, name) = (library::path()?, program.unwrap_or(b"/proc/self/exe"));
+    let file =
+        if searches_path && !name.contains(&b'/') { on_path(name)? } else { joined(&[name]) };
     // Those who search PATH themselves try many names that do not exist.
     sys::may(&file, sys::X_OK).then_some(())?;
-    let list = variables.find_map(preloaded);
-    if list.is_some() && sys::may(library, sys::R_OK) && !takes_no_preload(&file) {
-        return find(list?, &ALIAS).map(|_| library.bytes());
-    }
-    if !lists(LOADER_TOOLS, file_name(program)) {
+    let list = variables.clone().find_map(preloaded);
+    let loads = list.is_some() && library::is_loadable() && !takes_no_preload(&file);
+    let has = |name: &str| variables.clone().any(|text| text.starts_with(name.as_bytes()));
+    if !(loads && has(TASK) && has(MARKERS) || lists(LOADER_TOOLS, file_name(name))) {
         mark_unobserved();
     }
-    list.and(Some(b""))
+    if loads { find(list?, &ALIAS).map(|_| library.bytes()) } else { list.and(Some(b"")) }
 }

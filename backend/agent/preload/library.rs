@@ -3,7 +3,8 @@
 use crate::shared::environment::variable;
 use crate::shared::file::{PathText, joined, parent};
 use crate::shared::libraries::find_object;
-use crate::shared::loader::{ALIAS, ALIAS_FOLDER, names_library, with_entry};
+use crate::shared::loader::{ALIAS_FOLDER, PRELOAD, names_library, with_entry};
+use crate::shared::text::{file_name, find};
 use crate::sys;
 
 static mut PATH: Option<PathText> = None;
@@ -14,8 +15,8 @@ pub unsafe fn locate() {
     let found = find_object(|object| {
         let loaded_as =
             Some(object.path()).filter(|path| path.starts_with(b"/") && names_library(path))?;
-        let by_alias = || parent(loaded_as)?.strip_suffix(ALIAS_FOLDER.as_bytes());
-        Some(joined(&[if loaded_as.ends_with(&ALIAS) { by_alias()? } else { loaded_as }]))
+        let by_alias = parent(loaded_as)?.strip_suffix(ALIAS_FOLDER.as_bytes());
+        Some(joined(&[by_alias.filter(|it| names_library(file_name(it))).unwrap_or(loaded_as)]))
     });
     // SAFETY: as the caller promises.
     unsafe { PATH = found };
@@ -24,6 +25,24 @@ pub unsafe fn locate() {
 pub fn path() -> Option<&'static PathText> {
     // SAFETY: only written while the process is being loaded.
     unsafe { (*core::ptr::addr_of!(PATH)).as_ref() }
+}
+
+/// Whether a child could load the library. On a `noexec` mount, no file counts as executable.
+pub fn is_loadable() -> bool {
+    path().is_some_and(|path| sys::may(path, sys::R_OK | sys::X_OK))
+}
+
+/// Blanks the library's entry in `LD_PRELOAD` while it cannot be loaded, for the sake of calls
+/// such as `system` and `execl`, which pass no hook. Works in place, and so never allocates.
+pub fn blank_while_unloadable() -> Option<()> {
+    let (path, list) = (path()?.bytes(), variable(PRELOAD)?);
+    let blank = [b' '; size_of::<PathText>()];
+    let blank = &blank[..path.len()];
+    let (old, new) = if is_loadable() { (blank, path) } else { (path, blank) };
+    let place = list[find(list, old)?..].as_ptr().cast_mut();
+    // SAFETY: a variable that names the library is on the stack or the heap, and keeps its length.
+    unsafe { place.copy_from(new.as_ptr(), new.len()) };
+    Some(())
 }
 
 /// Whether a variable holds anything but the agent's entry.

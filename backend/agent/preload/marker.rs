@@ -10,18 +10,18 @@ use crate::shared::text::{Text, find};
 use crate::sys;
 use crate::task::Task;
 
-const BUFFER_BYTES: usize = 8192;
+pub type Markers = Buffer<8192>;
 
 /// Markers that are written together when this is dropped. Opening the file anew each time
 /// leaves the program no descriptor to trip over, and makes NFS publish the lines.
-pub struct Markers {
+pub struct Buffer<const BUFFER_BYTES: usize> {
     task: Task,
     lines: Text<BUFFER_BYTES>,
     /// How many variables come before the first that holds a secret, and how many up to the last.
     secret_variables: Option<(usize, usize)>,
 }
 
-impl Markers {
+impl<const BUFFER_BYTES: usize> Buffer<BUFFER_BYTES> {
     pub fn of(task: Task) -> Self {
         Self { task, lines: Text::default(), secret_variables: None }
     }
@@ -109,7 +109,7 @@ impl Markers {
     }
 }
 
-impl Drop for Markers {
+impl<const BUFFER_BYTES: usize> Drop for Buffer<BUFFER_BYTES> {
     fn drop(&mut self) {
         if !self.lines.bytes().is_empty() {
             self.write();

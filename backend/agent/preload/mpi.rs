@@ -8,9 +8,9 @@ use core::mem::transmute;
 use core::sync::atomic::{AtomicBool, AtomicPtr, Ordering};
 
 use crate::marker::{Markers, number};
-use crate::shared::libraries::{banner, held};
+use crate::shared::libraries::{banner, find_object, held};
 use crate::shared::loader::names_library;
-use crate::shared::text::find;
+use crate::shared::text::{file_name, find};
 use crate::sockets::Survey;
 use crate::task::Task;
 use crate::{node, settings, sys, watchdog};
@@ -36,9 +36,22 @@ macro_rules! hooks {
     ($($name:ident $around:ident,)+) => {
         pub static HOOKS: &[Hook] = &[$({
             static ASKED_FOR: AtomicPtr<c_void> = AtomicPtr::new(core::ptr::null_mut());
+            /// Adds its return address to the arguments.
+            #[cfg_attr(any(target_arch = "x86_64", target_arch = "aarch64"), unsafe(naked))]
             #[unsafe(no_mangle)]
             unsafe extern "C" fn $name(a: usize, b: usize, c: usize, d: usize) -> c_int {
-                forward(sys::quietly(|| real(stringify!($name))), [a, b, c, d], $around)
+                #[cfg(target_arch = "x86_64")]
+                core::arch::naked_asm!("mov r8, [rsp]; jmp {}", sym called);
+                #[cfg(target_arch = "aarch64")]
+                core::arch::naked_asm!("mov x4, x30; b {}", sym called);
+                #[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+                // SAFETY: no object holds the address 0.
+                unsafe { called(a, b, c, d, 0) }
+            }
+            unsafe extern "C" fn called(a: usize, b: usize, c: usize, d: usize, from: usize) -> c_int {
+                let name = stringify!($name);
+                let real = || sys::next(name).or_else(|| of_caller(from, name)).or_else(|| real(name));
+                forward(sys::quietly(real), [a, b, c, d], $around)
             }
             unsafe extern "C" fn opened(a: usize, b: usize, c: usize, d: usize) -> c_int {
                 forward(Some(ASKED_FOR.load(Ordering::Relaxed)), [a, b, c, d], $around)
@@ -57,12 +70,20 @@ hooks! {
     PMPI_Session_init session_init,
     MPI_Finalize finalize,
     PMPI_Finalize finalize,
+    MPI_Abort abort,
+    PMPI_Abort abort,
     PMIx_Abort abort,
 }
 
 /// The function that a hook stands in for, if any library has it.
 pub fn real(name: &str) -> Option<*mut c_void> {
     lookup(sys::next, name)
+}
+
+/// A process may hold both an MPI and a serial stand-in for one, each for other modules.
+fn of_caller(address: usize, name: &str) -> Option<*mut c_void> {
+    let caller = find_object(|object| object.contains(address).then_some(*object))?;
+    held(|file| file == file_name(caller.path())).find_map(|it| it.symbol(name.as_bytes()))
 }
 
 /// Python loads its MPI privately, where only a search of each library finds it.
@@ -171,7 +192,12 @@ fn world() -> Option<usize> {
 }
 
 fn world_size() -> Option<c_int> {
-    let mut size = 0;
+    let (mut size, mut has_begun) = (0, 1);
+    if let Some(ask) = lookup(sys::first, "PMPI_Initialized") {
+        // SAFETY: it may be called at any time. It says no if only a serial stand-in has begun.
+        unsafe { transmute::<*mut c_void, unsafe extern "C" fn(&mut c_int)>(ask)(&mut has_begun) };
+    }
+    (has_begun != 0).then_some(())?;
     // SAFETY: MPI is initialised, and the handle is the one that this library uses.
     let status = unsafe {
         let ask: unsafe extern "C" fn(usize, &mut c_int) -> c_int =

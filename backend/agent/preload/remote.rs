@@ -144,7 +144,7 @@ fn joined_export(start: &[u8], list: &[u8], entries: &Entries) -> Option<LongTex
 }
 
 /// ssh passes on no variables. So before a launcher's daemon, the other node's shell is told to
-/// set them, if it can read the library.
+/// set them, if it can load the library.
 #[inline(never)]
 pub fn prepare_ssh(words: &mut Words) -> Option<()> {
     let mut is_value = false;
@@ -170,7 +170,7 @@ pub fn prepare_ssh(words: &mut Words) -> Option<()> {
     let library = library::path()?.bytes();
     let own = OWN_VARIABLES.into_iter().filter_map(|name| Some((name, variable(name)?, false)));
     let mut line = LongText::default();
-    line.push(b"test -r \"").push(library).push(b"\"");
+    line.push(b"test -x \"").push(library).push(b"\"");
     for (name, value, is_added) in
         own.chain([(PRELOAD, library, true), (ASAN_OPTIONS, ASAN_ENTRY, true)])
     {

@@ -77,6 +77,7 @@ fn a_line_with_only_a_host_and_a_process_id_is_wholly_the_stack_s_or_dropped() {
 fn after_a_firm_prefix_other_words_are_masked() {
     for (line, left) in [
         ("srun: error: patient 4711 has a glioma", "srun: error: … has a …"),
+        ("srun: error: Okafor: 078-05-1120 at 10.0.0.12", "srun: error: …: … at 10.0.0.12"),
         ("mpirun: Пациент 患者 failed", "mpirun: … failed"),
         ("srun: error: bad open-sesame-99, or aB3dE7fG9", "srun: error: bad …, or …"),
         ("srun: error: bad 0123456789abcdef0123456789abcdef", "srun: error: bad …"),

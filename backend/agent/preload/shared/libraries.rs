@@ -64,6 +64,11 @@ impl Object {
         unsafe { slice::from_raw_parts(self.segments, self.segment_count.into()) }
     }
 
+    pub fn contains(&self, address: usize) -> bool {
+        let offset = |it: &Segment| address.wrapping_sub(self.base).wrapping_sub(it.address) as u64;
+        self.segments().iter().any(|it| it.kind == PT_LOAD && offset(it) < it.memory_size)
+    }
+
     fn constant(&self, kind: u32) -> impl Iterator<Item = (&Segment, &[u8])> {
         let wanted =
             move |it: &&Segment| it.kind == kind && it.flags & (READABLE | WRITABLE) == READABLE;

@@ -10,9 +10,12 @@ use super::text::find;
 
 /// The start of the library's file name.
 pub const LIBRARY_PREFIX: &str = "liblaunchwatch-";
-/// A name that always loads. It is a link to the library, in a folder at the end of
-/// `LD_LIBRARY_PATH`. Where that is missing, the loader's cache, which compares digits as numbers,
-/// gives glibc's harmless `libdl.so.2`. A set-user-id program silently skips a name of 255 bytes.
+/// A name that always loads. It is in a folder at the end of `LD_LIBRARY_PATH`. Where that is
+/// missing, the loader's cache, which compares digits as numbers, gives glibc's harmless
+/// `libdl.so.2`. A set-user-id program silently skips a name of 255 bytes.
+///
+/// The file has no code, so it loads even from a `noexec` mount. It names [`ALIAS_TARGET`] as its
+/// auxiliary filter, which the loader takes if it can and otherwise passes over in silence.
 pub const ALIAS: [u8; 255] = {
     let mut name = [b'0'; 255];
     name.split_at_mut(9).0.copy_from_slice(b"libdl.so.");
@@ -21,6 +24,8 @@ pub const ALIAS: [u8; 255] = {
 };
 /// Added to the library's path, this names the folder that holds [`ALIAS`].
 pub const ALIAS_FOLDER: &str = ".d";
+/// A link to the library, beside [`ALIAS`].
+pub const ALIAS_TARGET: &str = "liblaunchwatch-here.so";
 
 pub const PRELOAD: &str = "LD_PRELOAD";
 pub const SEARCH_PATH: &str = "LD_LIBRARY_PATH";

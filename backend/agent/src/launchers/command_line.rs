@@ -109,12 +109,17 @@ impl CommandLine {
 
     /// Whether it only prints something, and launches nothing.
     pub fn is_enquiry(&self) -> bool {
-        let Some((name, rest)) = self.words.split_first() else { return false };
+        // The launcher may stand behind a wrapper such as `env`.
+        let is_launcher = |word: &String| by_command(base_name(word).as_bytes()).is_some();
+        let at = if self.launcher.is_known() {
+            Some(0)
+        } else {
+            self.words.iter().position(is_launcher)
+        };
+        let rest = at.and_then(|at| self.words.get(at + 1..)).unwrap_or_default();
         let asks =
             |word: &String| word.starts_with('-') && lists(ENQUIRIES, word.trim_start_matches('-'));
-        let is_launcher =
-            self.launcher.is_known() || by_command(base_name(name).as_bytes()).is_some();
-        is_launcher && !rest.is_empty() && rest.iter().all(asks)
+        !rest.is_empty() && (rest.iter().all(asks) || lists("--help -help", &*rest[0]))
             || self.program_at.is_none() && self.has(ENQUIRIES)
             || self.is_srun() && (self.value("mpi") == Some("list") || self.has("test-only"))
     }

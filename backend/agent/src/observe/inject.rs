@@ -13,8 +13,8 @@ use crate::config::Config;
 use crate::launchers::CommandLine;
 use crate::shared::environment::{LIBRARIES, MARKERS, TASK};
 use crate::shared::loader::{
-    ALIAS, ALIAS_FOLDER, ASAN_ENTRY, ASAN_OPTIONS, LIBRARY_PREFIX, PRELOAD, SEARCH_PATH,
-    names_library, with_entry,
+    ALIAS, ALIAS_FOLDER, ALIAS_TARGET, ASAN_ENTRY, ASAN_OPTIONS, LIBRARY_PREFIX, PRELOAD,
+    SEARCH_PATH, names_library, with_entry,
 };
 use crate::shared::task::State;
 use crate::state::StateDir;
@@ -22,6 +22,7 @@ use crate::system::files::{random_id, write_with_mode};
 use crate::system::variable;
 
 const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/preload.so"));
+const ALIAS_FILE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/alias.so"));
 
 pub type Injection = Vec<(String, OsString)>;
 
@@ -37,7 +38,7 @@ impl Place {
     pub fn in_state(state: &StateDir) -> Result<Self> {
         ensure!(!state.is_stand_in, "other nodes cannot see {}", state.path.display());
         let library = state.path.join(format!("{LIBRARY_PREFIX}{}.so", env!("PRELOAD_DIGEST")));
-        write_library(&library, 0o600)?;
+        write_library(&library, 0o700)?;
         Ok(Self { library, markers: state.folder(Path::new("markers").join(random_id()))? })
     }
 
@@ -80,17 +81,19 @@ pub fn write_library(path: &Path, mode: u32) -> Result<()> {
     ensure!(is_nameable, "LD_PRELOAD cannot name {}; set state_dir", path.display());
     let flags = rustix::fs::statvfs(folder)?.f_flag;
     ensure!(!flags.contains(StatVfsMountFlags::NOEXEC), "{} is mounted noexec", folder.display());
-    let alias = alias_folder(path).join(OsStr::from_bytes(&ALIAS));
+    let folder = alias_folder(path);
+    let (alias, link) = (folder.join(OsStr::from_bytes(&ALIAS)), folder.join(ALIAS_TARGET));
     // A damaged library would crash every process that loaded it.
-    let is_whole = || fs::read(&alias).is_ok_and(|found| found == LIBRARY);
-    if !is_whole() {
+    let holds = |path: &Path, bytes| fs::read(path).is_ok_and(|found| found == bytes);
+    if !holds(&link, LIBRARY) || !holds(&alias, ALIAS_FILE) {
         write_with_mode(path, LIBRARY, mode)
             .with_context(|| format!("cannot write {}", path.display()))?;
-        fs::create_dir_all(alias_folder(path))?;
-        fs::set_permissions(alias_folder(path), Permissions::from_mode(0o755))?;
+        fs::create_dir_all(&folder)?;
+        fs::set_permissions(&folder, Permissions::from_mode(0o755))?;
         // Another agent may have been first.
-        let linked = symlink(Path::new("..").join(path.file_name().unwrap_or_default()), &alias);
-        linked.or_else(|error| if is_whole() { Ok(()) } else { Err(error) })?;
+        let linked = symlink(Path::new("..").join(path.file_name().unwrap_or_default()), &link);
+        linked.or_else(|error| if holds(&link, LIBRARY) { Ok(()) } else { Err(error) })?;
+        write_with_mode(&alias, ALIAS_FILE, mode)?;
     }
     Ok(())
 }

@@ -96,7 +96,7 @@ impl NodeDir {
         ensure!(node.parse::<HostList>().is_ok_and(|it| it.len() == 1), "{node:?} is no node name");
         let write = || -> Result<()> {
             make_folder(&self.0, 0o755)?;
-            inject::write_library(&self.library(), 0o644)?;
+            inject::write_library(&self.library(), 0o755)?;
             write_with_mode(&self.0.join("node"), node.as_bytes(), 0o644)?;
             make_folder(&self.0.join("bin"), 0o755)?;
             shims::write(&self.0.join("bin"))?;

@@ -157,7 +157,6 @@ proptest! {
         prop_assume!(!sent.is_empty());
         let repeats: Vec<Report> = order.iter().map(|index| index.get(&sent).clone()).collect();
         let arrivals = repeats.iter().chain(sent.iter().rev()).chain(&repeats);
-        let merged = arrivals.map(|part| Observation::from_iter([part.clone()])).reduce(|a, b| b.merge(a));
-        prop_assert_eq!(report_of(&merged.unwrap()), report(&mut sightings));
+        prop_assert_eq!(report_of(&Observation::from_iter(arrivals.cloned())), report(&mut sightings));
     }
 }

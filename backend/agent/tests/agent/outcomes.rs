@@ -271,7 +271,8 @@ fn another_vendors_mpirun_is_not_open_mpis() {
         json!({"launcher": "other-mpirun", "pmi": null}),
     );
     site.succeed(
-        "$run mpiexec --version; $run mpirun -V; $run mpiexec -help; launchwatch-agent flush",
+        "$run mpiexec --version; $run mpirun -V; $run mpiexec -help; \
+         $run mpirun --help all; $run env A=1 mpiexec --version; launchwatch-agent flush",
     );
     assert_eq!(site.launches().len(), 1);
 }

@@ -54,6 +54,43 @@ fn an_mpi_that_is_loaded_privately_is_found_and_remembered() {
 }
 
 #[test]
+fn each_module_gets_its_own_mpi_init_where_a_serial_stand_in_is_loaded_too() {
+    let site = Site::with_mpi();
+    site.compile("serial.c", "-shared -fPIC -o libserial.so");
+    for name in ["mpi", "serial"] {
+        site.compile(
+            "app.c",
+            &format!("-shared -fPIC -o {name}.so -L. -l{name} -Wl,-rpath,$ORIGIN"),
+        );
+    }
+    site.compile("private.c", "-o interpreter -ldl");
+    for (first, used, printed) in [("serial", "mpi", ""), ("mpi", "serial", "serial\n")] {
+        let line = format!("OPEN_FIRST=./{first}.so {RUN} ./interpreter ./{used}.so");
+        assert_eq!(site.succeed(&line), printed);
+    }
+}
+
+#[test]
+fn a_container_is_quiet_whichever_call_starts_its_program() {
+    let site = Site::with_mpi();
+    site.compile("container.c", "-o container");
+    // Some systems give users no namespaces.
+    let expected = site.shell("LD_PRELOAD= ./container system").stdout;
+    for call in ["system", "execl", "fexecve"] {
+        let printed = site.shell(&format!("{RUN} ./container {call} 2>&1")).stdout;
+        assert_eq!(text(&printed), text(&expected), "{call}");
+    }
+}
+
+#[test]
+fn a_thread_with_the_smallest_stack_can_start_a_program() {
+    let site = Site::with_mpi();
+    site.compile("small_stack.c", "-o small -pthread");
+    site.compile("serial.c", "-static -o static -Wl,--defsym=main=MPI_Init");
+    assert_eq!(site.succeed(&format!("{RUN} ./small ./static")), "serial\n");
+}
+
+#[test]
 fn a_python_program_that_never_started_has_the_mpi_of_its_mpi4py() {
     let site = Site::with_mpi();
     // A simulated interpreter, which answers every question with its search path.

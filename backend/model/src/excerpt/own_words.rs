@@ -3,6 +3,7 @@
 
 use std::cell::LazyCell;
 use std::collections::BTreeSet;
+use std::net::Ipv4Addr;
 use std::ops::Range;
 
 use super::redact::redact;
@@ -15,6 +16,7 @@ use crate::vocabulary::{self, is_library, letter_runs, spans};
 
 /// Unlike `[hidden]`, it does not change how a line's prefix reads.
 const MASK: &str = "…";
+const LONG_NUMBER: usize = 6;
 const QUOTES: [char; 7] = ['"', '\'', '`', '‘', '’', '“', '”'];
 
 /// After these comes a message's subject: a program, path, option, symbol or the like.
@@ -115,8 +117,9 @@ impl OwnWords {
         let mut foreign = Vec::new();
         for line in spans(text, |c| c != '\n') {
             let words = spans(&text[line.clone()], is_in_word).into_iter();
-            let mut unknown: Vec<_> =
+            let words: Vec<_> =
                 words.map(|word| line.start + word.start..line.start + word.end).collect();
+            let mut unknown = words.clone();
             unknown.retain(|at| {
                 let word = &text[at.clone()];
                 let is_own = vocabulary::is_made_of(word, is_known) || is_library(word);
@@ -127,7 +130,20 @@ impl OwnWords {
                 hosts.blames(&text[at.clone()]) || is_subject(source, text, at) && *is_specific
             };
             if !unknown.iter().all(is_expected) {
-                foreign.extend(unknown);
+                // What follows may be the application's too, and its long numbers may be a person's.
+                let is_doubtful = |at: &Range<usize>| {
+                    let word = &text[at.clone()];
+                    let is_long = word.bytes().filter(u8::is_ascii_digit).count() >= LONG_NUMBER;
+                    at.start > unknown[0].start
+                        && is_long
+                        && word.parse::<Ipv4Addr>().is_err()
+                        && !hosts.has(text, at)
+                };
+                let mut unknown_left = unknown.iter().peekable();
+                let is_foreign = |at: &Range<usize>| {
+                    unknown_left.next_if(|next| **next == *at).is_some() || is_doubtful(at)
+                };
+                foreign.extend(words.into_iter().filter(is_foreign));
             }
         }
         foreign

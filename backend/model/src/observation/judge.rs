@@ -170,14 +170,22 @@ impl Judge<'_> {
 
     /// The first thing that went wrong decides, and not the clean-up after it.
     fn when_ended(&self, exit_code: Option<i32>) -> Outcome {
-        let Evidence { startup, aborted, may_be_cancelled, .. } = *self.evidence;
+        let Evidence { startup, aborted, may_be_cancelled, out_of_sight, .. } = *self.evidence;
         let is_unexplained = || exit_code.is_none() && self.by_text(None) == Outcome::Unknown;
+        // Slurm cancels a step in the same words for a person and for a rank that aborts.
+        let names_a_cancel = || self.says(&[Effect::Cancel, Effect::TimeLimit]);
         match self.by_ending(exit_code) {
-            Outcome::Cancelled if aborted && !self.names_a_cancel() => match startup {
+            Outcome::Cancelled if aborted && !names_a_cancel() => match startup {
                 Some(Startup::Complete) => Outcome::AppError,
                 _ => Outcome::Failed,
             },
             Outcome::Cancelled if self.was_hung_when_stopped() => Outcome::Hung,
+            // A task gave up by itself, and nobody heard whether it had first asked for the cancel.
+            Outcome::Cancelled
+                if out_of_sight && self.says(&[Effect::Exit]) && !names_a_cancel() =>
+            {
+                Outcome::Unknown
+            }
             Outcome::Failed if may_be_cancelled && is_unexplained() => {
                 if self.was_hung_when_stopped() { Outcome::Hung } else { Outcome::Unknown }
             }
@@ -185,10 +193,8 @@ impl Judge<'_> {
         }
     }
 
-    /// Slurm cancels a step in the same words for a person and for a rank that aborts.
-    fn names_a_cancel(&self) -> bool {
-        let found = self.catalogue.signatures_in(self.text);
-        found.iter().any(|signature| matches!(signature.effect, Effect::Cancel | Effect::TimeLimit))
+    fn says(&self, effects: &[Effect]) -> bool {
+        self.catalogue.signatures_in(self.text).iter().any(|found| effects.contains(&found.effect))
     }
 
     fn by_ending(&self, exit_code: Option<i32>) -> Outcome {

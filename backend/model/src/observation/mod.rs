@@ -23,12 +23,7 @@ use crate::{Report, Startup};
 pub struct Observation(BTreeMap<String, Report>);
 
 impl Observation {
-    /// Neither the order of merging nor a repeat makes a difference.
-    pub fn merge(mut self, other: Self) -> Self {
-        other.0.into_values().for_each(|part| self.add(part));
-        self
-    }
-
+    /// Neither the order of adding nor a repeat makes a difference.
     fn add(&mut self, part: Report) {
         let Some(node) = part.speaker() else { return };
         // Two parts of one revision should be the same. If not, any fixed choice will do.
