@@ -183,7 +183,7 @@ impl OpenLaunch {
         let next =
             part.after(self.last_sent.as_ref(), Utc::now().timestamp_millis().unsigned_abs());
         let Some(mut part) = next.filter(|part| part.validate().is_ok()) else { return 0 };
-        let spooled = context.spool.add(&mut part, self.boot);
+        let spooled = context.spool.add(&mut part, self.boot, None);
         self.is_stale = spooled.is_err();
         context.status.set_trouble("spool", spooled.err().map(|error| format!("{error:#}")));
         let bytes = serde_json::to_vec(&*part).map_or(0, |json| json.len());

@@ -276,8 +276,11 @@ impl<'a> Runner<'a> {
 
     fn keep(&self, report: &Report) {
         let spool = || {
-            Spool::open(&StateDir::open(&self.config)?, &self.config)?
-                .add(&mut Scrubbed::new(report.clone(), &Secrets::here(&self.config)), Boot::this())
+            Spool::open(&StateDir::open(&self.config)?, &self.config)?.add(
+                &mut Scrubbed::new(report.clone(), &Secrets::here(&self.config)),
+                Boot::this(),
+                None,
+            )
         };
         if let Some(Err(error)) = self.config.url.is_some().then(spool) {
             self.memory().lost_reports = Some(error);

@@ -133,6 +133,7 @@ impl<'a> Monitor<'a> {
                     self.launch.stack(&self.sightings);
                     if Job::of(&self.launch.environment).id.is_some() {
                         self.launch.catalogue.signatures().next();
+                        reporter.list_spool_ahead();
                     }
                 }
             }

@@ -10,7 +10,7 @@ use crate::config::Config;
 use crate::privacy::{Scrubbed, Secrets};
 use crate::send::delivery::send_waiting;
 use crate::send::server::{Server, pause_after};
-use crate::send::spool::Spool;
+use crate::send::spool::{Listing, Spool};
 use crate::site::handover::Slot;
 use crate::state::{Chore, StateDir};
 use crate::system::boot::Boot;
@@ -31,6 +31,7 @@ pub struct Reporter<'a> {
     slot: Option<&'a Slot>,
     boot: Option<Boot>,
     last: Option<Scrubbed<Report>>,
+    listed: Option<Listing>,
     orders: Sender<Order>,
     /// Closes once the sender has made its last try.
     sender_done: Receiver<()>,
@@ -54,7 +55,16 @@ impl<'a> Reporter<'a> {
                 drop::<Sender<()>>(is_done);
             });
         }
-        Self { config, state, slot, boot: Boot::this(), last: None, orders, sender_done }
+        Self {
+            config,
+            state,
+            slot,
+            boot: Boot::this(),
+            last: None,
+            listed: None,
+            orders,
+            sender_done,
+        }
     }
 
     pub fn is_handing_over(&self) -> bool {
@@ -89,8 +99,17 @@ impl<'a> Reporter<'a> {
         self.last = Some(report);
     }
 
-    fn spool(&self, report: &mut Scrubbed<Report>) -> Result<()> {
-        let mut add_to = |state: &StateDir| Spool::open(state, self.config)?.add(report, self.boot);
+    pub fn list_spool_ahead(&mut self) {
+        if self.listed.is_none() && self.slot.is_none() {
+            let spool = self.state.and_then(|state| Spool::open(state, self.config).ok());
+            self.listed = spool.and_then(|spool| spool.listing(None).ok());
+        }
+    }
+
+    fn spool(&mut self, report: &mut Scrubbed<Report>) -> Result<()> {
+        let mut add_to = |state: &StateDir| {
+            Spool::open(state, self.config)?.add(report, self.boot, self.listed.take())
+        };
         let usual = add_to(self.state.context("no directory can hold the spool")?);
         usual.or_else(|trouble| {
             StateDir::stand_in().and_then(|state| add_to(&state)).map_err(|_| trouble)

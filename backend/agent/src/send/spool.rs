@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::io::{self, ErrorKind};
 use std::path::PathBuf;
+use std::time::SystemTime;
 
 use anyhow::{Context, Result};
 use launchwatch_model::Report;
@@ -24,6 +25,9 @@ pub struct Spool {
     max_reports: usize,
     max_bytes: u64,
 }
+
+/// The entries, with the time at which the folder had last changed.
+pub struct Listing(SystemTime, Vec<Entry>);
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Entry {
@@ -106,16 +110,28 @@ impl Spool {
         Ok(entries)
     }
 
+    /// A full spool takes milliseconds to list, so an earlier listing serves while it holds.
+    pub fn listing(&self, earlier: Option<Listing>) -> io::Result<Listing> {
+        let changed = self.folder.metadata()?.modified()?;
+        let current = earlier.filter(|earlier| earlier.0 == changed);
+        current.map_or_else(|| Ok(Listing(changed, self.entries()?)), Ok)
+    }
+
     /// Adds a report in place of its earlier revisions. The oldest reports make room for it,
     /// and are counted in its `dropped_reports` along with any that they had counted. `boot` is
     /// from when the launch began, since the clock may have been set while it ran.
-    pub fn add(&self, report: &mut Scrubbed<Report>, boot: Option<Boot>) -> Result<()> {
+    pub fn add(
+        &self,
+        report: &mut Scrubbed<Report>,
+        boot: Option<Boot>,
+        listed: Option<Listing>,
+    ) -> Result<()> {
         let mut launch = format!("{:016}_{}", report.started_at.timestamp_micros(), report.id);
         if let Some(user) = report.user.as_ref().filter(|_| report.part.is_some()) {
             launch += &format!("~{:x}", digest([user.as_bytes()]));
         }
-        let (earlier, mut others): (Vec<_>, Vec<_>) =
-            self.entries()?.into_iter().partition(|entry| entry.launch == launch);
+        let Listing(_, mut others) = self.listing(listed)?;
+        let earlier: Vec<_> = others.extract_if(.., |entry| entry.launch == launch).collect();
         others.sort_by_key(|entry| !entry.refused);
         let mut count = others.len() + 1;
         let mut bytes = others.iter().map(|entry| entry.bytes).sum::<u64>();
@@ -146,6 +162,16 @@ mod tests {
     use super::*;
 
     #[test]
+    fn an_earlier_listing_is_not_used_once_the_folder_has_changed() {
+        let folder = tempfile::tempdir().unwrap();
+        let spool = Spool { folder: folder.path().into(), max_reports: 4, max_bytes: u64::MAX };
+        fs::File::open(&folder).unwrap().set_modified(SystemTime::UNIX_EPOCH).unwrap();
+        let empty = spool.listing(None).unwrap();
+        spool.add(&mut Scrubbed::new(Report::default(), &Default::default()), None, None).unwrap();
+        assert_eq!(spool.listing(Some(empty)).unwrap().1.len(), 1);
+    }
+
+    #[test]
     fn a_flood_drops_only_its_own_users_reports() {
         let folder = tempfile::tempdir().unwrap();
         let spool = Spool { folder: folder.path().into(), max_reports: 4, max_bytes: u64::MAX };
@@ -157,7 +183,7 @@ mod tests {
                 part: Some(Box::default()),
                 ..Report::default()
             };
-            spool.add(&mut Scrubbed::new(report, &Default::default()), None).unwrap();
+            spool.add(&mut Scrubbed::new(report, &Default::default()), None, None).unwrap();
         }
         let id = |entry: Entry| entry.launch.split(['_', '~']).nth(1).unwrap().to_owned();
         assert_eq!(
