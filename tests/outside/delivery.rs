@@ -89,9 +89,9 @@ fn mail_is_threaded_and_a_report_cannot_add_a_header() {
     let _smtp = smtp_server(address, &[], folder.path());
     let server =
         Server::with_config(RULE.to_owned() + &email_channel(&format!("smtp://{address}")));
-    let cluster = "alpha\r\nBcc: x@hpc.example";
+    let cluster = "alpha\r\nBcc: outsider";
     server.break_rule(cluster);
-    let firing = mail_with("Subject: [launchwatch] Firing on alpha Bcc: x@hpc", folder.path());
+    let firing = mail_with("Subject: [launchwatch] Firing on alpha Bcc: outsider", folder.path());
     assert!(!firing.contains("\nBcc"), "{firing}");
     for part in [
         "X-RcptTo: ops@hpc.example, duty@hpc.example\n",
