@@ -50,7 +50,7 @@ macro_rules! hooks {
             }
             unsafe extern "C" fn called(a: usize, b: usize, c: usize, d: usize, from: usize) -> c_int {
                 let name = stringify!($name);
-                let real = || sys::next(name).or_else(|| of_caller(from, name)).or_else(|| real(name));
+                let real = || sys::next(name).or_else(|| of_caller(from, name)).or_else(|| of_any(name));
                 forward(sys::quietly(real), [a, b, c, d], $around)
             }
             unsafe extern "C" fn opened(a: usize, b: usize, c: usize, d: usize) -> c_int {
@@ -87,10 +87,12 @@ fn of_caller(address: usize, name: &str) -> Option<*mut c_void> {
 }
 
 /// Python loads its MPI privately, where only a search of each library finds it.
+fn of_any(name: &str) -> Option<*mut c_void> {
+    held(|file| !names_library(file)).find_map(|library| library.symbol(name.as_bytes()))
+}
+
 fn lookup(global: fn(&str) -> Option<*mut c_void>, name: &str) -> Option<*mut c_void> {
-    global(name).or_else(|| {
-        held(|file| !names_library(file)).find_map(|library| library.symbol(name.as_bytes()))
-    })
+    global(name).or_else(|| of_any(name))
 }
 
 fn forward(

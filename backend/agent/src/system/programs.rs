@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process_group};
 
+use super::files::name_of;
 use super::variable;
 use crate::shared::environment::MARKERS;
 
@@ -20,7 +21,7 @@ const TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_OUTPUT_BYTES: u64 = 1 << 20;
 
 pub fn is_shim(path: &Path) -> bool {
-    path.file_name().is_some_and(|name| SHIMS.iter().any(|shim| name == *shim))
+    SHIMS.contains(&name_of(path))
         && path.canonicalize().is_ok_and(|real| real.ends_with(SHIM_TARGET))
 }
 
@@ -44,8 +45,7 @@ pub fn is_program(path: &Path) -> bool {
 pub fn is_binary(path: &Path) -> bool {
     let mut magic = [0; 4];
     let file = std::fs::File::open(path);
-    file.and_then(|mut file| std::io::Read::read_exact(&mut file, &mut magic)).is_ok()
-        && magic == *b"\x7fELF"
+    file.and_then(|mut file| file.read_exact(&mut magic)).is_ok() && magic == *b"\x7fELF"
 }
 
 /// What a command prints, whatever its status; nothing if it does not start or takes too long.
